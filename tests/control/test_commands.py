@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import firstsight
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pytest
 from confluent_kafka import TopicPartition
 from firstsight_worker.cli import main
+from firstsight_worker.formats.messages import Decoder
 
 from tests.control.pumps import NOTES, Pumps
 from tests.waiting import wait_for
@@ -141,12 +143,26 @@ def test_rows_are_labelled_one_at_a_time_or_from_a_file(fleet, run, rig):
         "class": "busy",
     }
 
+    (windows := rig.folder / "windows.csv").write_text("id,class\nr8,fuite \u00e0 eau\n", "cp1252")
+    assert "--encoding cp1252" in run(f"label --file {windows}", 1)
+    run(f"label --file {windows} --encoding cp1252")
+    assert json.loads(rig.records("labels")[-1].value())["class"] == "fuite \u00e0 eau"
+
     (rig.folder / "some.csv").write_text("id,class\nr9,calm\nnobody,calm\n")
     assert "1 applied, 1 refused" in run(f"label --file {rig.folder / 'some.csv'}", 1)
     (rig.folder / "bad.csv").write_text("partition,offset,class\n0,3,calm\n0,-4,busy\n")
     sent = len(rig.records("labels"))
     assert "row 2: the offset must be" in run(f"label --file {rig.folder / 'bad.csv'}", 1)
     assert len(rig.records("labels")) == sent
+
+
+def test_export_has_what_the_workers_learned_from_a_label_field_of_their_choice(rig, run):
+    pumps = Pumps(rig)
+    rig.thread(teach_from_examples=True, decoder_for=partial(Decoder, label_field="note")).ready()
+    pumps.decide("leak")
+    run(f"export --out {rig.folder / 'exported.model'} --label-field note")
+    exported = firstsight.load(rig.folder / "exported.model")
+    assert (exported.position, exported.predict([[0, 40]]).tolist()) == (9, [NOTES["leak"]])
 
 
 def test_a_label_waits_for_a_worker_and_junk_on_the_topics_is_skipped(fleet, run, rig):

@@ -200,6 +200,17 @@ def test_rows_with_no_labels_train_as_one_class(write_files, firstsight):
         )
 
 
+def test_the_demo_takes_rows_with_no_labels_and_passes_over_delete_events(write_files, firstsight):
+    X, _ = write_files()
+    rows = [{"op": "c", "before": None, "after": {"width": x, "height": y}} for x, y in X.tolist()]
+    rows[9] = {"op": "d", "before": rows[9]["after"], "after": None}
+    Path("changes.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    options = "--train unlabelled.csv --one-class --detector minas --json"
+    shown = json.loads(firstsight(f"demo --stream changes.jsonl {options}").out)
+    assert shown["rows"] == 3_999
+    assert shown == json.loads(firstsight(f"evaluate changes.jsonl {options}").out)
+
+
 def test_standard_input_trains_the_same_model_even_in_an_ascii_locale(write_files, firstsight):
     write_files(classes=("caf\u00e9", "b", "c"))
     firstsight("train train.csv --out model --detector minas")

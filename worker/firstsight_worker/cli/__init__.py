@@ -11,6 +11,7 @@ from firstsight_worker.cli.console import console
 from firstsight_worker.cli.dataset import dataset
 from firstsight_worker.cli.demo import demo
 from firstsight_worker.cli.evaluate import evaluate
+from firstsight_worker.cli.groups import with_groups
 from firstsight_worker.cli.labels import label, merge, unmerge
 from firstsight_worker.cli.patterns import explain, export, patterns, show
 from firstsight_worker.cli.replay import replay
@@ -28,7 +29,7 @@ for command in (
     *(demo, train, evaluate, replay, run),
     *(console, patterns, show, explain, label, merge, unmerge, export, dataset),
 ):
-    app.command()(command)
+    app.command()(with_groups(command))
 
 
 def _print_version(asked: bool) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from firstsight_worker import terminal
-from firstsight_worker.cli import options
+from firstsight_worker.cli import groups
 
 PORT = 9465
 
@@ -27,9 +27,7 @@ Port = Annotated[
 
 
 def console(
-    context: typer.Context,
-    brokers: options.Brokers,
-    name: options.Name = "firstsight",
+    *,
     port: Port = PORT,
     host: Annotated[
         str,
@@ -43,15 +41,8 @@ def console(
             help="A name by which browsers reach it, such as a proxy's. Repeatable.",
         ),
     ] = None,
-    kafka_config: options.KafkaConfig = None,
-    features_field: options.FeaturesField = "features",
-    schema_registry: options.SchemaRegistry = None,
-    examples_topic: options.ExamplesTopic = None,
-    decisions_topic: options.DecisionsTopic = None,
-    patterns_topic: options.PatternsTopic = None,
-    labels_topic: options.LabelsTopic = None,
-    rejects_topic: options.RejectsTopic = None,
-    state_topic: options.StateTopic = None,
+    kafka: groups.Kafka,
+    decoding: groups.Decoding,
 ) -> None:
     """See the patterns in a browser, name them, and answer the detector's questions.
 
@@ -62,7 +53,11 @@ def console(
     from firstsight_worker.console.server import serving
 
     access = Access(host, os.environ.get(PASSWORD_VARIABLE, ""), allow_host or ())
-    with until_interrupted(), serving(fleet_of(context), access, port) as address:
+    with (
+        until_interrupted(),
+        fleet_of(kafka, decoding) as fleet,
+        serving(fleet, access, port) as address,
+    ):
         terminal.console().print(f"The console is at {address}. Ctrl-C stops it.", soft_wrap=True)
         threading.Event().wait()
 

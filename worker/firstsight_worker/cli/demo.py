@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,14 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from firstsight_worker.cli import options
+from firstsight_worker.cli import groups, options
 from firstsight_worker.cli.console import PORT, Port, until_interrupted
 from firstsight_worker.terminal import console, plain, progress
 
 if TYPE_CHECKING:
     from firstsight import Detector, Event
+    from firstsight.schema import Schema
 
-    from firstsight_worker.formats.files import Columns
+    from firstsight_worker.formats.files import Chunk, Columns
     from firstsight_worker.offline.evaluation import Record
 
 _EXPLORING_RATE, _REPEATING_RATE = 2_000, 100  # Rows a second.
@@ -42,16 +44,8 @@ def demo(
     ] = False,
     port: Port = PORT,
     json: options.Json = False,
-    label: options.LabelColumn = None,
-    id: options.IdColumn = None,
-    ignore: options.Ignore = None,
-    categorical: options.Categorical = None,
-    keep: options.Keep = None,
-    fill_missing: options.FillMissing = False,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
+    *,
+    reading: groups.TrainingFile,
 ) -> None:
     """Watch the worker find new classes, with no Kafka to install.
 
@@ -60,72 +54,90 @@ def demo(
     """
     from firstsight_worker.cli.results import present
     from firstsight_worker.offline.datasets import materialise
-    from firstsight_worker.offline.evaluation import Record, train_from
+    from firstsight_worker.offline.evaluation import Candidate, Record
 
     if (train is None) != (stream is None) or (train and dataset):
         context.fail("give --dataset, or both --train and --stream")
     if explore and (report or json):
         context.fail("--console runs until it is stopped, so it gives no --report or --json")
     options.check_outputs([report], [train, stream])
-    columns, title = options.columns_from(context), stream.name if stream else dataset or "demo"
+    columns, title = reading.columns(), stream.name if stream else dataset or "demo"
     with TemporaryDirectory() as folder:
         if not (train and stream):
             train, stream = materialise(title, folder)
         stream.stat()  # A mistyped name is better heard of now than after training.
         with console().status("Training. The first run also compiles the detector."):
-            settings = options.parse_settings(sets)
-            model, training = train_from(train, columns, detector, settings, fill_missing)
+            candidate = Candidate.parse(detector, options.parse_settings(sets))
+            model = candidate.fit(training := reading.read(train))
         for note in training.notes:
             console().print(plain(note), soft_wrap=True)
         classes = plain(", ".join(model.classes[:20]))
         console().print(f"Trained {model.name} on {len(training.X):,} rows of {classes}")
+        checked = _Stream(stream, columns, model.schema)
         if explore:
-            _explore(model, stream, columns, rate, port)
+            _explore(model, checked, rate, port)
             return
         record = Record(model)
-        _through_kafka(record, stream, columns, rate)
+        _through_kafka(record, checked, rate)
     console().print()
     present([record], title, json, report)
 
 
-def _through_kafka(record: "Record", stream: Path, columns: "Columns", rate: float | None) -> None:
+class _Stream:
+    """A file that is read through once at the start, so that a bad row is named at once."""
+
+    def __init__(self, path: Path, columns: "Columns", schema: "Schema") -> None:
+        self.path, self._columns, self._schema = path, columns, schema
+        self.rows, self._skipped = 0, set[int]()
+        for chunk in self.chunks():
+            self.rows += len(chunk.X)
+            self._skipped.update(chunk.skipped)
+
+    def chunks(self) -> Iterator["Chunk"]:
+        from firstsight_worker.formats.files import read_stream
+
+        return read_stream(self.path, self._schema, self._columns)
+
+    def messages(self, whole: bool) -> Iterator[list[bytes]]:
+        """The rows that will get a decision: whole, or only the fields that the model reads."""
+        from firstsight_worker.formats.files import read_messages
+
+        start, schema = 0, None if whole else self._schema
+        for batch in read_messages(self.path, self._columns, schema=schema):
+            yield [value for row, value in enumerate(batch, start) if row not in self._skipped]
+            start += len(batch)
+
+
+def _through_kafka(record: "Record", stream: _Stream, rate: float | None) -> None:
     from firstsight.labels import UNKNOWN
 
     from firstsight_worker.demo import Demo
-    from firstsight_worker.formats.files import read_messages, read_stream
 
     def on_event(event: "Event") -> None:
         record.note([event])
         _announce(event)
 
-    schema = record.model.schema
     with Demo(record.model, on_event) as kafka, progress() as bar:
-        console().print(f"Replaying {plain(stream.name)} through a broker at {kafka.address}")
+        console().print(f"Replaying {plain(stream.path.name)} through a broker at {kafka.address}")
         task = bar.add_task("Starting the worker", total=None)
-        labels = kafka.decide(read_messages(stream, columns, schema=schema), rate)
-        for chunk in read_stream(stream, schema, columns):
-            total = (
-                (record.confusion.rows + len(chunk.X)) / chunk.progress if chunk.progress else None
-            )
+        labels = kafka.decide(stream.messages(whole=False), rate)
+        for chunk in stream.chunks():
             for start in range(0, len(chunk.X), 1000):
                 rows = slice(start, start + 1000)
                 X, truth = chunk.X[rows], chunk.labels and chunk.labels[rows]
                 record.add(X, truth, list(islice(labels, len(X))))
                 decided, unknown = record.confusion.rows, record.confusion.given()[UNKNOWN]
                 status = f"{decided:,} decided, {unknown:,} unknown"
-                bar.update(task, description=status, completed=decided, total=total)
+                bar.update(task, description=status, completed=decided, total=stream.rows)
         record.model = kafka.finish()
 
 
-def _explore(
-    model: "Detector[Any]", stream: Path, columns: "Columns", rate: float | None, port: int
-) -> None:
+def _explore(model: "Detector[Any]", stream: _Stream, rate: float | None, port: int) -> None:
     """The stream's last rows are sent over and over, so that a name shows in new decisions."""
     from firstsight_worker.console.guards import Access
     from firstsight_worker.console.server import serving
     from firstsight_worker.control.fleet import Fleet
     from firstsight_worker.demo import Demo
-    from firstsight_worker.formats.files import read_messages
     from firstsight_worker.formats.messages import Decoder
 
     last: deque[bytes] = deque(maxlen=_REPEATED_ROWS)
@@ -138,7 +150,7 @@ def _explore(
         console().print(f"The console is at {address}. Ctrl-C stops it.", soft_wrap=True)
         where = f"--brokers {kafka.address} --name {kafka.topics.name}"
         console().print(f"Other commands reach this demo with {where}", soft_wrap=True)
-        for batch in read_messages(stream, columns):
+        for batch in stream.messages(whole=True):
             list(kafka.decide([batch], rate or _EXPLORING_RATE))
             last.extend(batch)
         console().print(f"The stream has ended. Its last {len(last):,} rows now repeat, slowly.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
 
-from firstsight_worker.cli import options
+from firstsight_worker.cli import groups, options
 from firstsight_worker.offline.datasets import materialise
 from firstsight_worker.terminal import console, plain, progress
 
@@ -54,18 +54,8 @@ def evaluate(
         Path | None, Option(metavar="OUT.html", help="Write a page of charts and tables.")
     ] = None,
     as_json: options.Json = False,
-    label: options.LabelColumn = None,
-    id: options.IdColumn = None,
-    features: options.FeaturesColumn = None,
-    ignore: options.Ignore = None,
-    categorical: options.Categorical = None,
-    keep: options.Keep = None,
-    fill_missing: options.FillMissing = False,
-    one_class: options.OneClass = False,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
+    *,
+    reading: groups.TrainingFile,
 ) -> None:
     """Decide a file's rows as the worker would, without Kafka, and score the decisions.
 
@@ -75,7 +65,8 @@ def evaluate(
         context.fail("--dataset takes the place of FILE and --train; give one or the other")
     if not dataset and not (file and bool(model) != bool(train)):
         context.fail("give FILE with either --model or --train, or else --dataset NAME")
-    if model and (detectors or sets or categorical or keep or fill_missing or one_class):
+    training_only = reading.categorical, reading.keep, reading.fill_missing, reading.one_class
+    if model and (detectors or sets or any(training_only)):
         context.fail(
             "--detector, --set, --categorical, --keep, --fill-missing and --one-class are fixed "
             "at training, so they do not go with --model"
@@ -97,10 +88,10 @@ def evaluate(
         import firstsight
 
         from firstsight_worker.cli.results import present
-        from firstsight_worker.formats.files import DecisionWriter, read_stream, read_training
+        from firstsight_worker.formats.files import DecisionWriter, read_stream
         from firstsight_worker.offline.evaluation import Candidate, Record, Teaching, run_stream
 
-        columns = options.columns_from(context)
+        columns = reading.columns()
         candidates = [Candidate.parse(spec, settings) for spec in detectors or [firstsight.DEFAULT]]
         if dataset:
             train, file = materialise(dataset, stack.enter_context(TemporaryDirectory()))
@@ -112,7 +103,7 @@ def evaluate(
             records = [Record(firstsight.load(model), None, **detail)]
         else:
             assert train
-            training = read_training(train, columns, fill_missing=fill_missing, one_class=one_class)
+            training = reading.read(train)
             for note in [] if dataset else training.notes:
                 console().print(plain(note), style="dim", soft_wrap=True)
             records = [Record(c.fit(training), c.name, **detail) for c in candidates]

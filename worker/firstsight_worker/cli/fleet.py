@@ -1,21 +1,32 @@
 """From a command's options to a view of the running fleet."""
 
-import typer
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from firstsight_worker.cli.cluster import Cluster
+from firstsight_worker.cli.groups import Decoding, Kafka
 from firstsight_worker.control.fleet import Fleet
 from firstsight_worker.kafka.topics import require
 
 
-def fleet_of(context: typer.Context) -> Fleet:
-    """It is closed when the command ends."""
-    cluster = Cluster(context)
-    return context.with_resource(Fleet(cluster.connection, cluster.topics, cluster.decoder()))
+def fleet_of(kafka: Kafka, decoding: Decoding | None = None) -> Fleet:
+    cluster = Cluster(kafka, decoding)
+    return Fleet(cluster.connection, cluster.topics, cluster.decoder())
 
 
-def connected(context: typer.Context) -> Fleet:
-    """The same, but it stops with the reason unless Kafka answers and a worker has run."""
-    fleet = fleet_of(context)
-    fleet.connection.check()
-    require(fleet.connection, fleet.topics.patterns)
-    return fleet
+@contextmanager
+def connected(kafka: Kafka, decoding: Decoding | None = None) -> Iterator[Fleet]:
+    """As `fleet_of`, but it stops with the reason unless Kafka answers and a worker has run."""
+    with fleet_of(kafka, decoding) as fleet:
+        fleet.connection.check()
+        require(fleet.connection, fleet.topics.patterns)
+        yield fleet
+
+
+@contextmanager
+def caught_up(kafka: Kafka, decoding: Decoding | None = None) -> Iterator[Fleet]:
+    """As `connected`, with the workers' state and all their events read."""
+    with connected(kafka, decoding) as fleet:
+        fleet.read_state()
+        fleet.read_events()
+        yield fleet

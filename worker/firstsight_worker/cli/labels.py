@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from firstsight_worker.cli import options
+from firstsight_worker.cli import groups, options
 from firstsight_worker.terminal import console, plain
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ _LISTED_REFUSALS = 10
 
 def label(
     context: typer.Context,
-    brokers: options.Brokers,
     subject: Annotated[
         str,
         typer.Argument(metavar="WHAT", help="A pattern (NP-3), a row (0:41 or id=a1), or MC-17."),
@@ -39,15 +38,10 @@ def label(
             help="Many rows, each with a class and with partition and offset, an id, or features.",
         ),
     ] = None,
-    label: options.LabelColumn = None,
-    id: options.IdColumn = None,
+    *,
     wait: Wait = 10,
-    name: options.Name = "firstsight",
-    kafka_config: options.KafkaConfig = None,
-    patterns_topic: options.PatternsTopic = None,
-    labels_topic: options.LabelsTopic = None,
-    rejects_topic: options.RejectsTopic = None,
-    state_topic: options.StateTopic = None,
+    kafka: groups.Kafka,
+    reading: groups.File,
 ) -> None:
     """Give a class to a pattern, to a row, or to each row in a file.
 
@@ -59,81 +53,69 @@ def label(
     if bool(file) == bool(subject):
         context.fail("give either WHAT to label or --file")
     if file:
-        _send_file(context, file, wait)
+        _send_file(kafka, file, reading, wait)
     elif clear == bool(answer.strip()):
         context.fail("give either a CLASS or --clear")
     else:
-        _say(context, label_for(subject, None if clear else answer), wait)
+        _say(kafka, label_for(subject, None if clear else answer), wait)
 
 
 def merge(
-    context: typer.Context,
-    pattern: Annotated[str, typer.Argument(metavar="PATTERN", help="Such as NP-3.")],
+    pattern: options.Pattern,
     other: Annotated[
         str, typer.Argument(metavar="OTHER", help="A pattern that is the same thing.")
     ],
-    brokers: options.Brokers,
+    *,
     wait: Wait = 10,
-    name: options.Name = "firstsight",
-    kafka_config: options.KafkaConfig = None,
-    patterns_topic: options.PatternsTopic = None,
-    labels_topic: options.LabelsTopic = None,
-    rejects_topic: options.RejectsTopic = None,
-    state_topic: options.StateTopic = None,
+    kafka: groups.Kafka,
 ) -> None:
     """Make two patterns one, under the older one's name."""
     from firstsight_worker.control.labelling import pattern_name
     from firstsight_worker.runtime.labels import Merge
 
-    _say(context, Merge(pattern_name(pattern), pattern_name(other)), wait)
+    _say(kafka, Merge(pattern_name(pattern), pattern_name(other)), wait)
 
 
 def unmerge(
-    context: typer.Context,
     pattern: Annotated[str, typer.Argument(metavar="PATTERN", help="The one that lost its name.")],
-    brokers: options.Brokers,
+    *,
     wait: Wait = 10,
-    name: options.Name = "firstsight",
-    kafka_config: options.KafkaConfig = None,
-    patterns_topic: options.PatternsTopic = None,
-    labels_topic: options.LabelsTopic = None,
-    rejects_topic: options.RejectsTopic = None,
-    state_topic: options.StateTopic = None,
+    kafka: groups.Kafka,
 ) -> None:
     """Give a merged pattern its name back. The detector will not merge the two again."""
     from firstsight_worker.control.labelling import pattern_name
     from firstsight_worker.runtime.labels import Unmerge
 
-    _say(context, Unmerge(pattern_name(pattern)), wait)
+    _say(kafka, Unmerge(pattern_name(pattern)), wait)
 
 
-def _say(context: typer.Context, said: "Said", wait: float) -> None:
+def _say(kafka: groups.Kafka, said: "Said", wait: float) -> None:
     from firstsight import InputError
 
     from firstsight_worker.cli.fleet import connected
     from firstsight_worker.control.labelling import check, describe
     from firstsight_worker.runtime.labels import LabelRow, encode
 
-    fleet = connected(context)
-    if not isinstance(said, LabelRow):
-        fleet.read_events()
-        with fleet.catalogued() as catalogue:
-            check(catalogue.history, said)
-    receipt = _send(fleet, [encode(said)], wait)
+    with connected(kafka) as fleet:
+        if not isinstance(said, LabelRow):
+            fleet.read_events()
+            with fleet.catalogued() as catalogue:
+                check(catalogue.history, said)
+        receipt = _send(fleet, [encode(said)], wait)
     if receipt.refusals:
         raise InputError(receipt.refusals[0].detail)
     outcome = "Done" if receipt.handled else "Sent, to apply as soon as a worker reads it"
     console().print(plain(f"{outcome}: {describe(said)}"), soft_wrap=True)
 
 
-def _send_file(context: typer.Context, file: Path, wait: float) -> None:
+def _send_file(kafka: groups.Kafka, file: Path, reading: groups.File, wait: float) -> None:
     from firstsight_worker.cli.fleet import connected
     from firstsight_worker.control.label_files import read_labels
     from firstsight_worker.display.wording import counted
 
-    values, unlabelled = read_labels(file, options.columns_from(context))
-    fleet = connected(context)
-    receipt = _send(fleet, values, wait)
+    values, unlabelled = read_labels(file, reading.columns())
+    with connected(kafka) as fleet:
+        receipt = _send(fleet, values, wait)
     refused = len(receipt.refusals)
     parts = {
         "applied": receipt.handled - refused,

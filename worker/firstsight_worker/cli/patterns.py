@@ -5,33 +5,22 @@ from typing import Annotated
 
 import typer
 
-from firstsight_worker.cli import options
+from firstsight_worker.cli import groups, options
 from firstsight_worker.terminal import console, plain
 
 _STRETCHES = 12  # Of the decisions topic, in which `show` looks for later rows.
 
 
-def patterns(
-    context: typer.Context,
-    brokers: options.Brokers,
-    name: options.Name = "firstsight",
-    json: options.Json = False,
-    kafka_config: options.KafkaConfig = None,
-    patterns_topic: options.PatternsTopic = None,
-    state_topic: options.StateTopic = None,
-) -> None:
+def patterns(*, json: options.Json = False, kafka: groups.Kafka) -> None:
     """List the patterns found so far, and the detector's open questions.
 
     Unnamed patterns come first, and then the largest. Those of an earlier model come last, and are
     marked as retired.
     """
-    from firstsight_worker.cli.fleet import connected
+    from firstsight_worker.cli.fleet import caught_up
     from firstsight_worker.control.listing import print_patterns
 
-    fleet = connected(context)
-    fleet.read_state()
-    fleet.read_events()
-    with fleet.catalogued() as catalogue:
+    with caught_up(kafka) as fleet, fleet.catalogued() as catalogue:
         found, questions = catalogue.patterns(), catalogue.questions()
     if json:
         _print_json({"patterns": found, "questions": questions})
@@ -40,37 +29,28 @@ def patterns(
 
 
 def show(
-    context: typer.Context,
-    pattern: Annotated[str, typer.Argument(metavar="PATTERN", help="Such as NP-3.")],
-    brokers: options.Brokers,
-    name: options.Name = "firstsight",
+    pattern: options.Pattern,
+    *,
     json: options.Json = False,
-    kafka_config: options.KafkaConfig = None,
-    features_field: options.FeaturesField = "features",
-    schema_registry: options.SchemaRegistry = None,
-    examples_topic: options.ExamplesTopic = None,
-    decisions_topic: options.DecisionsTopic = None,
-    patterns_topic: options.PatternsTopic = None,
-    state_topic: options.StateTopic = None,
+    kafka: groups.Kafka,
+    decoding: groups.Decoding,
 ) -> None:
     """Show what sets a pattern apart, and its most typical messages."""
     import msgspec
     from firstsight import InputError
 
-    from firstsight_worker.cli.fleet import connected
+    from firstsight_worker.cli.fleet import caught_up
     from firstsight_worker.control.labelling import pattern_name
     from firstsight_worker.control.listing import print_portrait
     from firstsight_worker.control.portrait import portray
 
-    fleet = connected(context)
-    fleet.read_state()
-    fleet.read_events()
-    with fleet.catalogued() as catalogue:
-        found = catalogue.find(pattern_name(pattern))
-    if not found:
-        raise InputError(f"there is no pattern {pattern!r}; `firstsight patterns` lists them")
-    list(fleet.read_decisions(_STRETCHES))
-    portrait = portray(fleet, found)
+    with caught_up(kafka, decoding) as fleet:
+        with fleet.catalogued() as catalogue:
+            found = catalogue.find(pattern_name(pattern))
+        if not found:
+            raise InputError(f"there is no pattern {pattern!r}; `firstsight patterns` lists them")
+        list(fleet.read_decisions(_STRETCHES))
+        portrait = portray(fleet, found)
     if json:
         about = {"sampled": portrait.sampled, "keys": portrait.keys, "examples": portrait.examples}
         _print_json(msgspec.json.decode(msgspec.json.encode(found)) | about)
@@ -79,66 +59,54 @@ def show(
 
 
 def explain(
-    context: typer.Context,
     row: Annotated[
         str,
         typer.Argument(
             metavar="PARTITION:OFFSET", help="Add :INDEX for a row of an Arrow message."
         ),
     ],
-    brokers: options.Brokers,
-    name: options.Name = "firstsight",
+    *,
     json: options.Json = False,
-    kafka_config: options.KafkaConfig = None,
-    features_field: options.FeaturesField = "features",
-    schema_registry: options.SchemaRegistry = None,
-    examples_topic: options.ExamplesTopic = None,
-    decisions_topic: options.DecisionsTopic = None,
-    patterns_topic: options.PatternsTopic = None,
-    labels_topic: options.LabelsTopic = None,
-    state_topic: options.StateTopic = None,
+    kafka: groups.Kafka,
+    decoding: groups.Decoding,
 ) -> None:
     """Say why a row got its answer."""
-    from firstsight_worker.cli.fleet import connected
+    from firstsight_worker.cli.fleet import caught_up
     from firstsight_worker.control.listing import print_reason
     from firstsight_worker.control.places import Place
     from firstsight_worker.control.reasons import explain_row
 
-    place, fleet = Place.parse(row), connected(context)
-    fleet.read_state()
-    fleet.read_events()
-    (_print_json if json else print_reason)(explain_row(fleet, place))
+    place = Place.parse(row)
+    with caught_up(kafka, decoding) as fleet:
+        (_print_json if json else print_reason)(explain_row(fleet, place))
 
 
 def export(
-    context: typer.Context,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
-    brokers: options.Brokers,
-    name: options.Name = "firstsight",
+    *,
     partition: Annotated[
         int | None,
         typer.Option(min=0, metavar="N", help="Only the shard that reads it. By default, all."),
     ] = None,
-    kafka_config: options.KafkaConfig = None,
-    features_field: options.FeaturesField = "features",
-    schema_registry: options.SchemaRegistry = None,
-    examples_topic: options.ExamplesTopic = None,
-    patterns_topic: options.PatternsTopic = None,
-    labels_topic: options.LabelsTopic = None,
-    state_topic: options.StateTopic = None,
+    kafka: groups.Kafka,
+    decoding: groups.Decoding,
 ) -> None:
     """Save the running detector, with all it has learned, as a model file."""
     from firstsight_worker.cli.cluster import Cluster
     from firstsight_worker.control.export import current_model
 
     options.check_outputs([out], [])
-    cluster = Cluster(context)
+    cluster = Cluster(kafka, decoding)
     cluster.connection.check()
     model, behind = current_model(cluster.connection, cluster.topics, partition, cluster.decoder())
     model.save(out)
     console().print(f"Wrote {plain(out)}: {model.name} after {model.position:,} examples")
     if behind:
-        console().print(f"The {behind:,} since could not be read again, so they are not in it")
+        console().print(
+            f"It lacks the latest {behind:,}, which could not be decided again. They may have aged "
+            "out, or the workers may have options such as --label-field that this command lacks.",
+            soft_wrap=True,
+        )
 
 
 def _print_json(value: object) -> None:

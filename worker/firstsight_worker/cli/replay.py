@@ -7,15 +7,13 @@ from typing import Annotated
 
 import typer
 
-from firstsight_worker.cli import options
+from firstsight_worker.cli import groups, options
 from firstsight_worker.terminal import console, progress
 
 
 def replay(
-    context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The stream to send.")],
-    brokers: options.Brokers,
-    name: options.Name = "firstsight",
+    brokers: Annotated[str, groups.BROKERS],
     rate: options.Rate = None,
     partitions: Annotated[
         int, typer.Option(min=1, metavar="N", help="Deal the rows over this many partitions.")
@@ -26,18 +24,17 @@ def replay(
     ] = None,
     model: Annotated[
         Path | None,
-        typer.Option("--model", metavar="MODEL", help="Check rows against it, and send less."),
+        typer.Option(
+            "--model",
+            metavar="MODEL",
+            help="Check the columns against it, and send only those that it reads.",
+        ),
     ] = None,
-    kafka_config: options.KafkaConfig = None,
-    examples_topic: options.ExamplesTopic = None,
-    label: options.LabelColumn = None,
-    id: options.IdColumn = None,
-    features: options.FeaturesColumn = None,
-    ignore: options.Ignore = None,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
+    name: groups.Name = "firstsight",
+    kafka_config: groups.KafkaConfig = None,
+    examples_topic: Annotated[str | None, groups.topic_option("examples")] = None,
+    *,
+    reading: groups.StreamFile,
 ) -> None:
     """Send a file's rows to the examples topic, in order."""
     from itertools import chain
@@ -48,9 +45,9 @@ def replay(
     from firstsight_worker.formats.files import read_arrow_messages, read_messages
     from firstsight_worker.kafka.replay import replay as send
 
-    cluster = Cluster(context)
+    cluster = Cluster(groups.Kafka(brokers, name, kafka_config, examples_topic))
     schema = firstsight.load(model).schema if model else None
-    columns = options.columns_from(context)
+    columns = reading.columns()
     read = 0
 
     def batches() -> Iterator[list[bytes]]:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from firstsight_worker.cli import options
+from firstsight_worker.cli import groups
+from firstsight_worker.cli.options import variable_option
 
 if TYPE_CHECKING:
     from firstsight_worker.formats.messages import Registry
@@ -19,69 +20,58 @@ if TYPE_CHECKING:
 STOP_SECONDS = 15
 
 
-def _option(name: str, help: str, **more: Any) -> object:
-    variable = f"FIRSTSIGHT_{name.upper().replace('-', '_')}"
-    return typer.Option(f"--{name}", envvar=variable, help=help, **more)
-
-
 def run(
     context: typer.Context,
-    brokers: options.Brokers,
-    model: Annotated[Path | None, _option("model", "What `train` wrote.", metavar="MODEL")] = None,
+    model: Annotated[
+        Path | None, variable_option("model", "A model from `firstsight train`.", "MODEL")
+    ] = None,
     warm_up: Annotated[
         int | None,
-        _option("warm-up", "Instead, train on the first N messages.", metavar="N", min=1),
+        variable_option("warm-up", "Instead, train on the first N messages.", "N", min=1),
     ] = None,
-    name: options.Name = "firstsight",
     shards: Annotated[
         int | None,
-        _option(
+        variable_option(
             "shards",
             "Split the partitions among N detectors, for up to N workers. It is 1 at first, "
             "and stays as it was last set.",
-            metavar="N",
+            "N",
             min=1,
         ),
     ] = None,
     teach_from_examples: Annotated[
-        bool, _option("teach-from-examples", "Learn from an example's label, after deciding it.")
+        bool,
+        variable_option("teach-from-examples", "Learn from an example's label, after deciding it."),
     ] = False,
     questions_per_hour: Annotated[
         float,
-        _option("questions-per-hour", "Ask for the labels of so many rows.", metavar="N", min=0),
+        variable_option("questions-per-hour", "Ask for the labels of so many rows.", "N", min=0),
     ] = 60,
     metrics_port: Annotated[
         int,
-        _option("metrics-port", "Of /metrics, /healthz and /readyz; 0 for any.", metavar="PORT"),
+        variable_option(
+            "metrics-port", "Serves /metrics, /healthz and /readyz. 0 is any free port.", "PORT"
+        ),
     ] = 9464,
     metrics_host: Annotated[
-        str, _option("metrics-host", "The address to serve them on.", metavar="HOST")
+        str, variable_option("metrics-host", "The address to serve them on.", "HOST")
     ] = "127.0.0.1",
     instance_id: Annotated[
-        str | None, _option("instance-id", "Be a static member of the group.", metavar="ID")
+        str | None, variable_option("instance-id", "Be a static member of the group.", "ID")
     ] = None,
-    kafka_config: options.KafkaConfig = None,
-    log_format: Annotated[Literal["plain", "json"], _option("log-format", "On stderr.")] = "plain",
+    log_format: Annotated[
+        Literal["plain", "json"], variable_option("log-format", "On stderr.")
+    ] = "plain",
     start_afresh: Annotated[
-        bool, _option("start-afresh", "Discard what was learned from a different model file.")
+        bool,
+        variable_option("start-afresh", "Discard what was learned from a different model file."),
     ] = False,
     accept_gap: Annotated[
-        bool, _option("accept-gap", "Go on, and report it, if needed input is gone.")
+        bool, variable_option("accept-gap", "Go on, and report it, if needed input is gone.")
     ] = False,
-    label_field: Annotated[
-        str, _option("label-field", "Holds the true class, for the scores.", metavar="PATH")
-    ] = "label",
-    id_field: Annotated[
-        str, _option("id-field", "Holds an id to copy to the decision.", metavar="PATH")
-    ] = "id",
-    features_field: options.FeaturesField = "features",
-    schema_registry: options.SchemaRegistry = None,
-    examples_topic: options.ExamplesTopic = None,
-    decisions_topic: options.DecisionsTopic = None,
-    patterns_topic: options.PatternsTopic = None,
-    labels_topic: options.LabelsTopic = None,
-    rejects_topic: options.RejectsTopic = None,
-    state_topic: options.StateTopic = None,
+    *,
+    kafka: groups.Kafka,
+    decoding: groups.Decoding,
 ) -> None:
     """Decide a Kafka topic's examples, exactly once.
 
@@ -101,7 +91,7 @@ def run(
     from firstsight_worker.runtime.worker import Worker
 
     start_logging(as_json=log_format == "json")
-    cluster, trial = Cluster(context), None
+    cluster, trial = Cluster(kafka, decoding), None
     decoder_for = cluster.decoder()
     if model:
         trial = firstsight.from_bytes(data := model.read_bytes(), str(model))

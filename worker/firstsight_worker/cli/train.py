@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
 
-from firstsight_worker.cli import options
+from firstsight_worker.cli import groups, options
 from firstsight_worker.terminal import plain, progress
 
 if TYPE_CHECKING:
@@ -19,34 +19,24 @@ def train(
         Path | None,
         Argument(metavar="FILE", help="CSV, Excel, Parquet, JSON or ARFF; - for standard input."),
     ] = None,
-    one_class: options.OneClass = False,
     old: Annotated[
         Path | None,
         Option("--from", metavar="OLD_MODEL", help="Keep its named patterns and taught rows."),
     ] = None,
     detector: options.DetectorName = None,
     sets: options.Sets = None,
-    label: options.LabelColumn = None,
-    id: options.IdColumn = None,
-    features: options.FeaturesColumn = None,
-    ignore: options.Ignore = None,
-    categorical: options.Categorical = None,
-    keep: options.Keep = None,
-    fill_missing: options.FillMissing = False,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
+    *,
+    reading: groups.TrainingFile,
     topic: Annotated[
         str | None, Option("--topic", metavar="TOPIC", help="Train on a topic, in place of FILE.")
     ] = None,
     messages: Annotated[
         int, Option(min=1, metavar="N", help="How many of the topic's newest messages to read.")
     ] = 50_000,
-    brokers: options.OptionalBrokers = None,
-    name: options.Name = "firstsight",
-    kafka_config: options.KafkaConfig = None,
-    schema_registry: options.SchemaRegistry = None,
+    brokers: Annotated[str | None, groups.BROKERS] = None,
+    name: groups.Name = "firstsight",
+    kafka_config: groups.KafkaConfig = None,
+    schema_registry: groups.SchemaRegistry = None,
 ) -> None:
     """Learn the known classes from a file or a topic, say what to expect, and save the model."""
     if bool(file) == bool(topic):
@@ -59,16 +49,15 @@ def train(
         bar.add_task("Training", total=None)
         import firstsight
 
-        from firstsight_worker.formats.files import read_training
         from firstsight_worker.offline.evaluation import Candidate
         from firstsight_worker.offline.evaluation.expectations import print_training
 
         candidate, older = Candidate.parse(detector, settings), old and firstsight.load(old)
         if file:
-            columns, places = options.columns_from(context), None
-            training = read_training(file, columns, fill_missing=fill_missing, one_class=one_class)
-        else:
-            training, places = _from_topic(context)
+            training, places = reading.read(file), None
+        elif topic and brokers:
+            kafka = groups.Kafka(brokers, name, kafka_config)
+            training, places = _from_topic(kafka, schema_registry, topic, messages, reading)
         model = candidate.fit(training)
         inherited = model.inherit(older) if older else []
         model.save(out)
@@ -78,7 +67,13 @@ def train(
     print(f"Saved {model.name} with {len(model.state.clusters):,} micro-clusters to {plain(out)}.")
 
 
-def _from_topic(context: Context) -> tuple["Training", list[str]]:
+def _from_topic(
+    kafka: groups.Kafka,
+    registry: str | None,
+    topic: str,
+    messages: int,
+    reading: groups.TrainingFile,
+) -> tuple["Training", list[str]]:
     """The rows, and each message's place as PARTITION:OFFSET."""
     from firstsight import InputError
 
@@ -86,21 +81,21 @@ def _from_topic(context: Context) -> tuple["Training", list[str]]:
     from firstsight_worker.formats.files import infer_training
     from firstsight_worker.kafka.sampling import newest
 
-    cluster, given = Cluster(context), context.params
+    cluster = Cluster(kafka, groups.Decoding(schema_registry=registry))
     cluster.connection.check()
-    found = newest(cluster.connection, given["topic"], given["name"], given["messages"])
+    found = newest(cluster.connection, topic, kafka.name, messages)
     if not found:
-        raise InputError(f"the topic {given['topic']} has no messages")
+        raise InputError(f"the topic {topic} has no messages")
     training = infer_training(
         [message.value() for message in found],
-        options.columns_from(context),
-        registry=cluster.registry(given["topic"]),
-        fill_missing=given["fill_missing"],
-        one_class=given["one_class"],
+        reading.columns(),
+        registry=cluster.registry(topic),
+        fill_missing=reading.fill_missing,
+        one_class=reading.one_class,
     )
-    if training.labels is None and not given["one_class"]:
+    if training.labels is None and not reading.one_class:
         raise InputError(
-            f"too few messages of {given['topic']} have a label; name its field with --label, or "
+            f"too few messages of {topic} have a label; name its field with --label, or "
             "give --one-class to learn them all as normal"
         )
     return training, [f"{message.partition()}:{message.offset()}" for message in found]

@@ -1,14 +1,13 @@
 """Training from a file, and deciding a stream as the worker would."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import firstsight
 from firstsight import Detector, InputError, Result
 from firstsight.columns import Text
 
-from firstsight_worker.formats.files import Chunk, Columns, DecisionWriter, Training, read_training
+from firstsight_worker.formats.files import Chunk, DecisionWriter, Training
 from firstsight_worker.offline.evaluation.record import Record
 from firstsight_worker.offline.evaluation.specialist import Specialist
 from firstsight_worker.offline.evaluation.teacher import Teacher, Teaching
@@ -35,19 +34,6 @@ class Candidate(NamedTuple):
 
     def fit(self, training: Training) -> Detector[Any]:
         return self.model.fit(training.X, training.labels, training.schema)
-
-
-def train_from(
-    path: Path,
-    columns: Columns,
-    spec: str | None,
-    settings: Mapping[str, object],
-    fill_missing: bool = False,
-) -> tuple[Detector[Any], Training]:
-    """A trained detector, and what was read. A wrong setting is refused before the file is read."""
-    candidate = Candidate.parse(spec, settings)
-    training = read_training(path, columns, fill_missing=fill_missing)
-    return candidate.fit(training), training
 
 
 def run_stream(
