@@ -56,7 +56,7 @@ def rank(name: str) -> tuple[int, int]:
 
 
 class Answer(NamedTuple):
-    """What a person called a pattern. An empty label takes a name back."""
+    """What a person, or a labelled row, called a pattern. An empty label takes a name back."""
 
     revision: int
     label: str
@@ -295,7 +295,10 @@ class Names(msgspec.Struct, dict=True):
         self.__dict__.clear()
 
     def rebased(self, renamed: dict[str, str]) -> Self:
-        """This record for use in another deployment, whose every action overrides those here."""
+        """This record for use in another deployment, whose every action overrides those here.
+
+        What a detector did by itself has a revision below 0, and keeps it.
+        """
 
         def new(name: str) -> str:
             return renamed.get(name, name)
@@ -304,7 +307,7 @@ class Names(msgspec.Struct, dict=True):
         for pattern, mark in self.found.items():
             names._report(new(pattern), mark, 0, Report((0, 0, 0), "awake"))
         for pattern, answer in self.answers.items():
-            names._answer(new(pattern), Answer(0, answer.label))
+            names._answer(new(pattern), Answer(min(answer.revision, 0), answer.label))
         for pattern, links in self.links.items():
             for into, link in links.items():
                 names._link(new(pattern), new(into), Link(min(link.revision, 0), link.merged))

@@ -210,6 +210,20 @@ def test_a_model_that_is_carried_over_announces_its_names():
         assert label_at(copy, "c") == "probe"
 
 
+@pytest.mark.parametrize("way", ["retrained", "started afresh"])
+def test_a_name_that_a_row_gave_can_still_be_corrected_by_rows_in_a_later_model(way):
+    model = trained("adaptive")
+    model.process(blobs(("abc", 1000))[0])
+    model.partial_fit(blobs(("c", 1))[0], ["scna"])
+    if way == "retrained":
+        old, model = model, trained("adaptive")
+        model.inherit(old)
+    else:
+        model.serve(epoch=1, generation=1)
+    model.partial_fit(blobs(("c", 20), seed=1)[0], ["scan"] * 20)
+    assert [(p.name, p.label) for p in model.patterns] == [("NP-1", "scan")]
+
+
 def test_a_name_that_meant_something_else_is_not_brought_in():
     used = History(trained("minas").process(blobs(("abe", 1500))[0]).events)
     model, _, c, _ = with_two_patterns("minas")
