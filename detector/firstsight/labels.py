@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from firstsight.errors import InputError
+from firstsight.limits import MAX_NAME_LENGTH
 
 UNKNOWN = "unknown"
 PATTERN_PREFIX = "NP-"
@@ -42,6 +43,14 @@ def class_name(value: object) -> str:
     """
     name = category_name(value)
     return f"class:{name}" if name == UNKNOWN or name.startswith(PATTERN_PREFIX) else name
+
+
+def check_length(name: str) -> None:
+    """Refuse a class whose name is too long to be copied into every decision."""
+    if len(name) > MAX_NAME_LENGTH:
+        raise InputError(
+            f"the class has {len(name):,} characters; the limit is {MAX_NAME_LENGTH:,}"
+        )
 
 
 def class_names(values: Iterable[Any]) -> list[str]:

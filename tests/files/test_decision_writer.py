@@ -3,7 +3,7 @@ import gzip
 
 import numpy as np
 import pytest
-from firstsight_worker.formats.files import DecisionWriter, spreadsheet_safe
+from firstsight_worker.formats.files.writer import DecisionWriter, spreadsheet_safe
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1"])

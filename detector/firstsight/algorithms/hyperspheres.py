@@ -10,9 +10,7 @@ from firstsight.numeric.kernel import Floats, Indices, Points, Records, kernel
 from firstsight.numeric.kmeans import moments
 
 SMALLEST_RADIUS = 1e-6  # So that a micro-cluster of duplicates still holds its own rows.
-_ROUNDING = (
-    1 + 1e-5
-)  # Distances are in single precision, and the farthest row must still be inside.
+_ROUNDING = 1 + 1e-5  # Keeps the farthest row inside, though distances are in single precision.
 
 
 def summarise(

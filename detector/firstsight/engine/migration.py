@@ -66,9 +66,7 @@ def _from_format_1(data: bytes) -> tuple[Header, storage.Arrays]:
         taught={"X": nothing.astype(np.float64), "codes": np.empty(0, np.int64)},
     )
     names = _names(old.names, clock)
-    if old.settings.get(
-        "ask_every"
-    ):  # Any micro-cluster that discovery made could be answered for.
+    if old.settings.get("ask_every"):  # Any micro-cluster that discovery made could be labelled.
         ids = np.concatenate([arrays["clusters/id"], arrays["sleepers/id"]])
         found = ids[ids > clock.trained_clusters].tolist()
         names.asked = {minted("MC", id, clock.shard): False for id in found}

@@ -9,20 +9,15 @@ import numpy as np
 
 from firstsight.engine.engine import Engine
 from firstsight.engine.teaching import class_codes
-from firstsight.errors import InputError
 from firstsight.events import EventType
-from firstsight.labels import class_name
-from firstsight.limits import MAX_NAME_LENGTH
+from firstsight.labels import check_length, class_name
 from firstsight.names import MINTED, Names, rank
 
 
 def label(engine: Engine, pattern: str, answer: object, revision: int | None) -> None:
     """Give a class to a pattern, or to one micro-cluster. No answer takes a pattern's back."""
     state, names, name = engine.state, _names(engine), class_name(answer)
-    if len(name) > MAX_NAME_LENGTH:
-        raise InputError(
-            f"the class has {len(name):,} characters; the limit is {MAX_NAME_LENGTH:,}"
-        )
+    check_length(name)
     if pattern.startswith("MC-") and MINTED.fullmatch(pattern):
         _label_cluster(engine, pattern, name)
         return

@@ -9,7 +9,8 @@ from firstsight.engine.engine import Engine
 from firstsight.engine.protocol import Lesson, Teachable
 from firstsight.engine.state import State
 from firstsight.errors import InputError
-from firstsight.limits import MAX_CLASSES, MAX_NAME_LENGTH
+from firstsight.labels import check_length
+from firstsight.limits import MAX_CLASSES
 from firstsight.names import kind_of
 from firstsight.numeric.kernel import Floats, Indices
 
@@ -50,7 +51,6 @@ def class_codes(state: State[Any], labels: Sequence[str]) -> Indices:
         classes = sum(kind_of(name) == "known" for name in codebook.labels if name)
         if classes + len(new) > MAX_TAUGHT_CLASSES:
             raise InputError(f"that would make over {MAX_TAUGHT_CLASSES:,} classes, the limit")
-        if (length := max(map(len, new))) > MAX_NAME_LENGTH:
-            raise InputError(f"a class has {length:,} characters; the limit is {MAX_NAME_LENGTH:,}")
+        check_length(max(new, key=len))
     codes = {name: codebook.code(name) for name in distinct} | {"": 0}
     return np.fromiter(map(codes.__getitem__, labels), np.int64, len(labels))

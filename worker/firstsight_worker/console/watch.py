@@ -129,6 +129,7 @@ class Watch:
     def _run(self) -> None:
         while not self._stopping.is_set():
             self._wake.clear()
+            busy = False
             try:
                 self._looking = True
                 self._trouble = self._look()
@@ -136,14 +137,11 @@ class Watch:
                 busy = self.ready and self._fill_in()
             except (KafkaException, Stop, InputError, RegistryUnavailable) as error:
                 cause = error.args[0].str() if isinstance(error, KafkaException) else error
-                self._trouble, busy = self._unreachable(masked(str(cause))), False
+                self._trouble = self._unreachable(masked(str(cause)))
                 self._done_looking()
             except Exception:
                 log.exception("the console could not follow the topics")
-                self._trouble, busy = (
-                    Trouble("The console has a fault.", "Its log says more."),
-                    False,
-                )
+                self._trouble = Trouble("The console has a fault.", "Its log says more.")
                 self._done_looking()
             self._wake.wait(0 if busy else _SECONDS[self._pace()])
 

@@ -1,8 +1,7 @@
 """What people say about patterns and rows, checked before it goes to the labels topic."""
 
 from firstsight import InputError
-from firstsight.labels import class_name
-from firstsight.limits import MAX_NAME_LENGTH
+from firstsight.labels import check_length, class_name
 from firstsight.names import MINTED, History
 
 from firstsight_worker.control.places import Place
@@ -78,7 +77,5 @@ def _class(answer: str) -> str:
         raise InputError(f"{answer} is no class; to join two patterns, merge them")
     if not (name := class_name(answer)):
         raise InputError(f"{answer!r} cannot name a class")
-    if len(name) > MAX_NAME_LENGTH:
-        limit = f"the limit is {MAX_NAME_LENGTH:,}"
-        raise InputError(f"the class has {len(name):,} characters; {limit}")
+    check_length(name)
     return name

@@ -122,8 +122,8 @@ class Traffic:
                 own[row.label, row.origin] += weight
                 by_origin[row.origin].append(row)
         slices = [*self.slices, *(Slice(at, at + step, dict(rows)) for at, rows in counts.items())]
+        self._remember(by_origin)  # First, since a reader who finds slices expects recent rows.
         self.slices = _thinned(sorted(slices, key=attrgetter("start")))
-        self._remember(by_origin)
         return first
 
     def _remember(self, by_origin: Mapping[str, list[Decision]]) -> None:

@@ -29,9 +29,8 @@ class ECSMinerAlgorithm(ChunkAlgorithm):
     ) -> Clusters:
         if self.settings.classifier == "tree":
             nodes, splits = trees.grow(member, points, codes, self.settings.seed % 2**32)
-            others = (
-                own.nodes[:, trees.MEMBER] != member
-            )  # A removed member may have had this number.
+            # A member that was removed may have had this number.
+            others = own.nodes[:, trees.MEMBER] != member
             own.nodes = np.concatenate([own.nodes[others], nodes])
             own.splits = np.concatenate([own.splits[others], splits])
         return super()._train(own, member, points, codes, rng)

@@ -25,11 +25,8 @@ def classify(
     for j in range(0 if by_class else len(rows)):
         knows[voters[j], rows[j]["label"]] = True
     roots, squared = roots_of(nodes, count), scratch(lanes)
-    nearest, inside, votes = (
-        np.empty(count, np.int64),
-        np.empty(count, np.bool_),
-        np.empty(count, np.int64),
-    )
+    nearest, votes = np.empty(count, np.int64), np.empty(count, np.int64)
+    inside = np.empty(count, np.bool_)
 
     for i in range(len(X)):
         measure_one(X, i, lanes, len(rows), squared)

@@ -41,10 +41,13 @@ _NOT_READ = {
 
 
 @contextmanager
-def opened(path: Path, columns: Columns, schema: Schema | None = None) -> Iterator[Table | Records]:
+def opened(
+    path: Path | str, columns: Columns, schema: Schema | None = None
+) -> Iterator[Table | Records]:
     # The names that would show a row to be the header.
     known = [columns.label or "", columns.id or ""]
     known += [*schema.names, schema.label_column] if schema else []
+    path = Path(path)
     with naming(path), ExitStack() as stack:
         if path.is_dir():
             yield open_folder(path)

@@ -35,9 +35,10 @@ class _Rows(NamedTuple):
     labels: dict[str, Text]  # One column, or none.
 
 
-def as_json(
-    path: Path, columns: Columns, schema: Schema | None, numbered: bool
+def read_messages(
+    path: Path | str, columns: Columns, *, schema: Schema | None = None, numbered: bool = True
 ) -> Iterator[list[bytes]]:
+    """Batches of JSON messages. With `numbered`, a row that has no id gets its number from 1."""
     columns, join = beyond_training(columns, schema), spelling.join
     with opened(path, columns, schema) as source:
         if isinstance(source, Records):
@@ -56,9 +57,10 @@ def as_json(
             yield messages.cast(pa.binary()).to_pylist()
 
 
-def as_arrow(
-    path: Path, columns: Columns, schema: Schema | None, size: int
+def read_arrow_messages(
+    path: Path | str, columns: Columns, size: int, *, schema: Schema | None = None
 ) -> Iterator[tuple[list[bytes], int]]:
+    """For each `size` rows: an Arrow message, or several if need be, and the count of rows."""
     columns = beyond_training(columns, schema)
     words = {schema.names[at] for at in schema.categorical} if schema else set()
     waiting: list[pa.RecordBatch] = []
@@ -105,6 +107,5 @@ def _typed(cells: Cells, is_category: bool) -> pa.Array:
     if is_category or spelling.plain_numbers(Cells(cells.text)) is None:
         return cells.text
     numbers = cells.text.cast(pa.float64())
-    return (
-        numbers if pc.max(pc.abs(numbers)).as_py() < 2**53 else cells.text
-    )  # Digits would be lost.
+    is_exact = pc.max(pc.abs(numbers)).as_py() < 2**53  # A larger one would lose digits.
+    return numbers if is_exact else cells.text

@@ -56,10 +56,8 @@ def plain_numbers(cells: Cells) -> pa.Array | None:
     text = cells.array.cast(pa.string()) if cells.decimal != "," else cells.text
     if text.null_count:
         return None
-    whole = (
-        b"[%b,0]"
-        % pc.binary_join(pa.ListArray.from_arrays([0, len(text)], text), ",")[0].as_buffer()
-    )
+    joined = pc.binary_join(pa.ListArray.from_arrays([0, len(text)], text), ",")[0]
+    whole = b"[%b,0]" % joined.as_buffer()
     with suppress(ValueError):
         if whole.translate(None, b"0123456789.+-eE ") == b"[%b]" % (b"," * len(text)):
             return text if _well_formed(whole) else None

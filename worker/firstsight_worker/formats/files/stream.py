@@ -8,23 +8,21 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-from firstsight import limits
 from firstsight.columns import CellError, Text
 from firstsight.errors import InputError
 from firstsight.schema import Schema, in_range, unusable
 
 from firstsight_worker.formats.cells import Cells
-from firstsight_worker.formats.columnar import overlong
 from firstsight_worker.formats.files.formats import opened
 from firstsight_worker.formats.files.records import Records
-from firstsight_worker.formats.files.table import Roles, Table, beyond_training
+from firstsight_worker.formats.files.table import Roles, Table, beyond_training, check_labels
 from firstsight_worker.formats.files.types import Chunk, Columns
 from firstsight_worker.formats.messages import Decoder
 
 _MOST_CELLS = 2**21  # Categories can make a row far wider encoded than it is in the file.
 
 
-def read(path: Path, schema: Schema, columns: Columns) -> Iterator[Chunk]:
+def read_stream(path: Path | str, schema: Schema, columns: Columns) -> Iterator[Chunk]:
     columns, step = beyond_training(columns, schema), _MOST_CELLS // schema.width
     with opened(path, columns, schema) as source:
         if isinstance(source, Records):
@@ -47,9 +45,8 @@ def _chunk(batch: pa.RecordBatch, start: int, roles: Roles, table: Table) -> Chu
     assert roles.placement
     schema, coded = roles.placement.schema, roles.placement.code(batch, table.decimal)
     truth = None if roles.label is None else Cells(batch[roles.label], table.decimal).labels()
-    if truth is not None and max(map(len, truth.words)) > limits.MAX_NAME_LENGTH:
-        problem = f"the label is over {limits.MAX_NAME_LENGTH:,} characters long"
-        raise CellError(int(overlong(truth).argmax()), schema.label_column, problem)
+    if truth is not None:
+        check_labels(truth, schema.label_column)
     skipped = []
     if not in_range(coded):
         vacant, coded = schema.unmeasured(coded), schema.filled(coded)

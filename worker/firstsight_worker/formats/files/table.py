@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 from firstsight import limits
-from firstsight.columns import find, listed, shown
+from firstsight.columns import CellError, Text, find, listed, shown
 from firstsight.errors import InputError
 from firstsight.schema import Schema
 
 from firstsight_worker.formats.cells import Cells
-from firstsight_worker.formats.columnar import Placement, is_array
+from firstsight_worker.formats.columnar import Placement, is_array, overlong
 from firstsight_worker.formats.files.types import Columns
 from firstsight_worker.formats.messages.envelopes import row_prefix
 
@@ -81,6 +81,12 @@ def joined(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
 def check_width(count: int) -> None:
     if count > limits.MAX_FEATURES + 100:  # This leaves room for a label, an id and others.
         raise InputError(f"it has {count:,} columns; the limit is {limits.MAX_FEATURES:,} features")
+
+
+def check_labels(labels: Text, column: str) -> None:
+    if (rows := overlong(labels)).any():
+        problem = f"the label is over {limits.MAX_NAME_LENGTH:,} characters long"
+        raise CellError(int(rows.argmax()), column, problem)
 
 
 def numbered(count: int) -> list[str]:

@@ -31,17 +31,18 @@ _MOST_BYTES = 2**27  # Of rows to learn from. Arrow messages can hold far more t
 _GAPS = 0.05  # A field that more rows lack is optional, and to require it would reject them all.
 
 
-def read(
+def infer_training(
     values: Iterable[bytes | None],
-    columns: Columns,
-    registry: Registry | None,
-    fill_missing: bool,
-    one_class: bool,
+    columns: Columns | None = None,
+    *,
+    registry: Registry | None = None,
+    fill_missing: bool = False,
+    one_class: bool = False,
 ) -> Training:
     notes: list[str] = []
     with naming("the messages", unit="message"):
         batches = list(_batches(values, registry, notes))
-        draft = Draft.of(Table(iter(batches), notes=notes), columns, guess_label=False)
+        draft = Draft.of(Table(iter(batches), notes=notes), columns or Columns(), guess_label=False)
         _clean(draft, fill_missing)
         labelled = 0 if draft.labels is None else int((~draft.labels.missing()).sum())
         if not one_class and labelled < min(FEW_ROWS, len(draft.rows) / 2):
@@ -100,7 +101,7 @@ def _clean(draft: Draft, fill_missing: bool) -> None:
     optional = [n for n, gap in gaps.items() if gap[kept].mean() > most and n not in draft.keep]
     if len(optional) == len(cells):
         raise InputError(
-            "no field is in nearly every one; give --fill-missing, or train from a file"
+            "no field is in nearly every one; train with --fill-missing, or from a file"
         )
     if optional:
         draft.notes.append(f"Left out {listed(optional)}: over {most:.0%} of the rows lack it.")

@@ -20,7 +20,7 @@ from firstsight.numeric.kernel import Indices
 from firstsight.schema import Schema, infer_features
 
 from firstsight_worker.formats.cells import UNREADABLE, Cells
-from firstsight_worker.formats.columnar import is_array, overlong, spread
+from firstsight_worker.formats.columnar import is_array, spread
 from firstsight_worker.formats.files import table as tables
 from firstsight_worker.formats.files.formats import opened
 from firstsight_worker.formats.files.label import last_column, like_labels, usual_label
@@ -30,11 +30,14 @@ from firstsight_worker.formats.files.types import Columns, Training
 from firstsight_worker.formats.messages.envelopes import ADDED, row_prefix
 
 
-def read(path: Path, columns: Columns, fill_missing: bool, one_class: bool) -> Training:
+def read_training(
+    path: Path | str, columns: Columns, *, fill_missing: bool = False, one_class: bool = False
+) -> Training:
+    """A file as a schema, an encoded matrix and, unless it is of `one_class`, labels."""
     with opened(path, columns) as source:
-        table = source.table() if isinstance(source, Records) else source
         if isinstance(source, Records) and source.is_one_object():
             raise InputError("it is one JSON object; each row needs an object of its own")
+        table = source.table() if isinstance(source, Records) else source
         draft = Draft.of(table, columns, guess_label=not one_class)
         if draft.labels and not (columns.label or one_class):
             labelled = (~draft.labels.missing()).sum()
@@ -120,7 +123,7 @@ class Draft:
         """Notes on what may be amiss in the features, where nothing can settle it."""
         columns = {name: self.raw[name] for name in schema.names if name not in self.keep}
         for name in like_labels(name for name in columns if name != "y"):
-            yield f"Column {shown(name)} is named like a label. If it is one, --ignore it."
+            yield f"Column {shown(name)} is named like a label. If it is one, train with --ignore."
         for name, column in columns.items():
             if isinstance(column, Text):
                 plain = [normalize("NFKC", word).casefold().rstrip(".") for word in column.words]
@@ -130,7 +133,7 @@ class Draft:
             elif len(column) >= FEW_ROWS:
                 steps = np.diff(column.clip(-1e300, 1e300))
                 if (steps >= 0).all() and (steps > 0).mean() > 0.5:
-                    yield f"Column {shown(name)} never falls. If it is a clock, --ignore it."
+                    yield f"Column {shown(name)} never falls. If it is a time, train with --ignore."
 
     def _finish(self, fill_missing: bool, labels: Text | None) -> Training:
         features, left_out = infer_features(self.raw, fill_missing, self.keep)
@@ -207,7 +210,8 @@ def _agree(one: Cells, other: Cells) -> bool:
 
 def _note_left_out(notes: list[str], reasons: dict[str, str]) -> None:
     for why, pairs in groupby(reasons.items(), itemgetter(1)):
-        notes.append(f"Left out {listed(n for n, _ in pairs)}: {why}. --keep makes it a feature.")
+        names = listed(name for name, _ in pairs)
+        notes.append(f"Left out {names}: {why}. To use it, train with --keep.")
 
 
 def _elements(array: pa.Array, numbers_only: bool) -> list[Column]:
@@ -237,5 +241,4 @@ def _check_classes(labels: Text, name: str) -> None:
             f"{column} has {classes:,} classes, over the limit of {limits.MAX_CLASSES:,}; "
             "if it is not the label, name the one that is with --label"
         )
-    for row in np.flatnonzero(overlong(labels))[:1].tolist():
-        raise CellError(row, name, f"the label is over {limits.MAX_NAME_LENGTH:,} characters long")
+    tables.check_labels(labels, name)

@@ -2,10 +2,9 @@
 
 import codecs
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 from firstsight.columns import Text
 from firstsight.errors import InputError
 from firstsight.numeric.kernel import Floats, Indices
@@ -50,7 +49,7 @@ class Training:
     labels: list[str] | None  # None for rows of one class
     notes: list[str]  # what was assumed or left out, for the user to check
     # Each row's place in its source from 0: a file's data row, or a message among those given.
-    rows: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    rows: Indices
 
 
 @dataclass(frozen=True)
