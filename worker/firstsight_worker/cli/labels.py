@@ -10,7 +10,7 @@ from firstsight_worker.terminal import console, plain
 
 if TYPE_CHECKING:
     from firstsight_worker.control.fleet import Fleet
-    from firstsight_worker.control.labelling import Said
+    from firstsight_worker.control.labelling import ControlMessage
     from firstsight_worker.runtime.receipts import Receipt
 
 Wait = Annotated[
@@ -57,7 +57,7 @@ def label(
     elif clear == bool(answer.strip()):
         context.fail("give either a CLASS or --clear")
     else:
-        _say(kafka, label_for(subject, None if clear else answer), wait)
+        _send_one(kafka, label_for(subject, None if clear else answer), wait)
 
 
 def merge(
@@ -73,7 +73,7 @@ def merge(
     from firstsight_worker.control.labelling import pattern_name
     from firstsight_worker.runtime.labels import Merge
 
-    _say(kafka, Merge(pattern_name(pattern), pattern_name(other)), wait)
+    _send_one(kafka, Merge(pattern_name(pattern), pattern_name(other)), wait)
 
 
 def unmerge(
@@ -86,10 +86,10 @@ def unmerge(
     from firstsight_worker.control.labelling import pattern_name
     from firstsight_worker.runtime.labels import Unmerge
 
-    _say(kafka, Unmerge(pattern_name(pattern)), wait)
+    _send_one(kafka, Unmerge(pattern_name(pattern)), wait)
 
 
-def _say(kafka: groups.Kafka, said: "Said", wait: float) -> None:
+def _send_one(kafka: groups.Kafka, message: "ControlMessage", wait: float) -> None:
     from firstsight import InputError
 
     from firstsight_worker.cli.fleet import connected
@@ -97,15 +97,15 @@ def _say(kafka: groups.Kafka, said: "Said", wait: float) -> None:
     from firstsight_worker.runtime.labels import LabelRow, encode
 
     with connected(kafka) as fleet:
-        if not isinstance(said, LabelRow):
+        if not isinstance(message, LabelRow):
             fleet.read_events()
             with fleet.catalogued() as catalogue:
-                check(catalogue.history, said)
-        receipt = _send(fleet, [encode(said)], wait)
+                check(catalogue.history, message)
+        receipt = _send(fleet, [encode(message)], wait)
     if receipt.refusals:
         raise InputError(receipt.refusals[0].detail)
     outcome = "Done" if receipt.handled else "Sent, to apply as soon as a worker reads it"
-    console().print(plain(f"{outcome}: {describe(said)}"), soft_wrap=True)
+    console().print(plain(f"{outcome}: {describe(message)}"), soft_wrap=True)
 
 
 def _send_file(kafka: groups.Kafka, file: Path, reading: groups.File, wait: float) -> None:

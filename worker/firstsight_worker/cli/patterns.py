@@ -41,8 +41,8 @@ def show(
 
     from firstsight_worker.cli.fleet import caught_up
     from firstsight_worker.control.labelling import pattern_name
-    from firstsight_worker.control.listing import print_portrait
-    from firstsight_worker.control.portrait import portray
+    from firstsight_worker.control.listing import print_sample
+    from firstsight_worker.control.sample import sample_of
 
     with caught_up(kafka, decoding) as fleet:
         with fleet.catalogued() as catalogue:
@@ -50,12 +50,12 @@ def show(
         if not found:
             raise InputError(f"there is no pattern {pattern!r}; `firstsight patterns` lists them")
         list(fleet.read_decisions(_STRETCHES))
-        portrait = portray(fleet, found)
+        sample = sample_of(fleet, found)
     if json:
-        about = {"sampled": portrait.sampled, "keys": portrait.keys, "examples": portrait.examples}
+        about = {"sampled": sample.sampled, "keys": sample.keys, "examples": sample.examples}
         _print_json(msgspec.json.decode(msgspec.json.encode(found)) | about)
     else:
-        print_portrait(found, portrait)
+        print_sample(found, sample)
 
 
 def explain(

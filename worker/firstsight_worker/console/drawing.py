@@ -11,7 +11,7 @@ from firstsight.labels import UNKNOWN
 from firstsight.names import kind_of, rank
 
 from firstsight_worker.control.catalogue import Pattern
-from firstsight_worker.control.portrait import Portrait
+from firstsight_worker.control.sample import PatternSample
 from firstsight_worker.control.traffic import Traffic
 from firstsight_worker.display import axes, charts
 from firstsight_worker.display.axes import Axis
@@ -101,11 +101,11 @@ def timeline(traffic: Traffic, pattern: Pattern) -> Element | None:
 
 
 def distributions(
-    pattern: Pattern, portrait: Portrait
+    pattern: Pattern, sample: PatternSample
 ) -> Iterator[tuple[str, Contrast | None, Element]]:
     """Each telling feature's values in the pattern, above those in the nearest class."""
     contrasts = {each.feature: each for each in pattern.features}
-    for feature, (ours, theirs) in portrait.values.items():
+    for feature, (ours, theirs) in sample.values.items():
         by_category = isinstance(ours[0], str)
         x, edges, counts = (_categories if by_category else _histograms)(ours, theirs)
         above = Series(pattern.pattern, OURS, counts[0])

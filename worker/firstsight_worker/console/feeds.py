@@ -8,7 +8,7 @@ import msgspec
 from confluent_kafka import Message
 
 from firstsight_worker.control.fleet import Fleet
-from firstsight_worker.control.labelling import Said, describe, subject_of
+from firstsight_worker.control.labelling import ControlMessage, describe, subject_of
 from firstsight_worker.control.places import Place
 from firstsight_worker.control.spans import Tail, seconds
 from firstsight_worker.kafka.reading import place, read_spans
@@ -37,7 +37,7 @@ class Action(NamedTuple):
     """Something that a person has said, and what has come of it."""
 
     place: Place  # On the labels topic.
-    said: Said
+    message: ControlMessage
     key: bytes | None
     time: float  # When it was sent or, once it is no longer pending, when that was noticed.
     state: Literal["pending", "applied", "refused"] = "pending"
@@ -45,11 +45,11 @@ class Action(NamedTuple):
 
     @property
     def subject(self) -> str:
-        return subject_of(self.said)
+        return subject_of(self.message)
 
     @property
     def text(self) -> str:
-        return describe(self.said)
+        return describe(self.message)
 
 
 class Feeds:
@@ -94,13 +94,13 @@ class Feeds:
     def _new_actions(self) -> Iterator[Action]:
         for message in self._latest(self._fleet.topics.labels):
             with suppress(ValueError):
-                if not isinstance(said := parse(message.value()), Relay):
+                if not isinstance(parsed := parse(message.value()), Relay):
                     time = seconds(message.timestamp()[1])
-                    yield Action(Place(*place(message)), said, message.key(), time)
+                    yield Action(Place(*place(message)), parsed, message.key(), time)
 
     def _latest(self, topic: str) -> Iterator[Message]:
         tail = self._tails[topic]
-        if spans := tail.news():
+        if spans := tail.unread():
             each = max(4, 2 * _KEPT // len(spans))  # Half of the offsets may be commit markers.
             yield from read_spans(
                 self._fleet.reader, topic, {p: s[-each:] for p, s in spans.items()}

@@ -37,10 +37,10 @@ def questions() -> list[Question]:
 def classes() -> list[str]:
     """The trained classes, and then those that people have brought in."""
     fleet = watch().fleet
-    said = (getattr(each.said, "label", None) for each in watch().feeds.actions)
+    given = (getattr(each.message, "label", None) for each in watch().feeds.actions)
     named = (each.label for each in patterns() if each.in_use)
     names = filter(
-        None, (*map(str, fleet.detector().classes), *named, *fleet.traffic.recent, *said)
+        None, (*map(str, fleet.detector().classes), *named, *fleet.traffic.recent, *given)
     )
     return [name for name in dict.fromkeys(names) if kind_of(name) == "known"]
 
@@ -52,5 +52,5 @@ def choices(reason: Reason | None) -> list[str]:
         return known
     likely = [reason.label_now, reason.nearest] if reason else []
     likely += [each.nearest_class for each in patterns() if each.pattern in likely]
-    said = [getattr(each.said, "label", None) for each in reversed(watch().feeds.actions)]
-    return [name for name in dict.fromkeys([*likely, *said]) if name in known][:_CHOICES]
+    given = [getattr(each.message, "label", None) for each in reversed(watch().feeds.actions)]
+    return [name for name in dict.fromkeys([*likely, *given]) if name in known][:_CHOICES]

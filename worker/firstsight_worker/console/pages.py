@@ -21,8 +21,8 @@ from firstsight_worker.control.catalogue import Pattern
 from firstsight_worker.control.labelling import label_for, pattern_name
 from firstsight_worker.control.listing import life_in_words
 from firstsight_worker.control.places import Place
-from firstsight_worker.control.portrait import Portrait
 from firstsight_worker.control.reasons import explain_row, explain_rows
+from firstsight_worker.control.sample import PatternSample
 from firstsight_worker.display.markup import stylesheet
 from firstsight_worker.logs import Stop
 from firstsight_worker.runtime.labels import LabelRow, Merge, Unmerge
@@ -58,7 +58,7 @@ def on_every_page() -> dict[str, Any]:
     actions = [
         each
         for each in watch().feeds.actions
-        if (each.key == KEY or not isinstance(each.said, LabelRow))
+        if (each.key == KEY or not isinstance(each.message, LabelRow))
         and time.time() - each.time < _SHOWN_SECONDS[each.state]
     ]
     return {
@@ -67,7 +67,7 @@ def on_every_page() -> dict[str, Any]:
         "actions": actions[-3:],
         "waiting": {"patterns": len(lists.unnamed()), "questions": len(lists.questions())},
         "estimated": watch().fleet.traffic.estimated,
-        "gist": watch().gist,
+        "excerpt": watch().excerpt,
     }
 
 
@@ -126,9 +126,9 @@ def pattern(name: str, **more: Any) -> str:
         locked = _refusal(lambda: history.check_label(found.pattern))
         separable = [m for m in found.members if not _refusal(lambda: history.check_unmerge(m))]  # noqa: B023
         undo = undo_for(life, history)
-    portrait, readable = Portrait(), False
+    sample, readable = PatternSample(), False
     with suppress(Stop):
-        portrait, readable = watch().portrait(found), True
+        sample, readable = watch().sample(found), True
     unnamed = lists.unnamed()
     at = next((n for n, each in enumerate(unnamed) if each.pattern == found.pattern), -1)
     others = [
@@ -140,11 +140,11 @@ def pattern(name: str, **more: Any) -> str:
         "pattern.html",
         pattern=found,
         asked_for=name,
-        portrait=portrait,
+        sample=sample,
         readable=readable,
         centre=msgspec.json.decode(found.centre) or {},
-        distributions=list(drawing.distributions(found, portrait)),
-        compared=bool(portrait.class_examples),
+        distributions=list(drawing.distributions(found, sample)),
+        compared=bool(sample.class_examples),
         timeline=drawing.timeline(fleet.traffic, found),
         life=life_in_words(found, life),
         locked=locked,
@@ -162,9 +162,9 @@ def change(name: str, verb: str) -> Redirect | tuple[str, int]:
     form, address = request.form, url_for("pages.pattern", name=name)
     try:
         if verb == "name":
-            watch().say(label_for(name, None if "clear" in form else form["class"]))
+            watch().send(label_for(name, None if "clear" in form else form["class"]))
         else:
-            watch().say(
+            watch().send(
                 Merge(name, pattern_name(form["into"])) if verb == "merge" else Unmerge(name)
             )
     except (InputError, Stop) as error:
@@ -183,7 +183,7 @@ def questions(subject: str | None = None, **more: Any) -> str:
         (reason,) = explain_rows(watch().fleet, {place: watch().fleet.decision(place)})
     answered = (each for each in reversed(watch().feeds.actions) if each.key == KEY)
     last = next(answered, None)
-    recent = last and isinstance(last.said, LabelRow) and time.time() - last.time < 600
+    recent = last and isinstance(last.message, LabelRow) and time.time() - last.time < 600
     return render(
         "questions.html",
         question=question,
@@ -217,7 +217,7 @@ def answer(subject: str) -> Redirect | tuple[str, int]:
     asked = "next" in request.form
     address = url_for("pages.questions") if asked else url_for("pages.row", place=subject)
     try:
-        watch().say(label_for(subject, request.form["class"]))
+        watch().send(label_for(subject, request.form["class"]))
     except (InputError, Stop) as error:
         details: dict[str, Any] = {"error": error, "address": address}
         return questions(subject, **details) if asked else row(subject, **details), 409

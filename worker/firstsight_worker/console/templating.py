@@ -12,7 +12,7 @@ from jinja2 import Environment
 from markupsafe import Markup, escape
 
 from firstsight_worker.console import drawing
-from firstsight_worker.control.portrait import Example
+from firstsight_worker.control.sample import Example
 from firstsight_worker.display import charts, parts, wording
 from firstsight_worker.display.markup import html
 from firstsight_worker.terminal import plain

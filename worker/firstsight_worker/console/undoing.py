@@ -6,7 +6,7 @@ from typing import NamedTuple
 from firstsight import InputError
 from firstsight.names import History
 
-from firstsight_worker.control.catalogue import Happening
+from firstsight_worker.control.catalogue import TimedEvent
 from firstsight_worker.control.labelling import check
 from firstsight_worker.runtime.labels import Action, Merge, NamePattern, Unmerge
 
@@ -20,7 +20,7 @@ class Undo(NamedTuple):
     fields: dict[str, str]
 
 
-def undo_for(life: Sequence[Happening], history: History) -> Undo | None:
+def undo_for(life: Sequence[TimedEvent], history: History) -> Undo | None:
     """`life` has the pattern's events. Those of one action share its revision."""
     revision = max((each.event.revision or 0 for each in life), default=0)
     last = [each for each in life if revision > 0 and each.event.revision == revision]

@@ -16,9 +16,9 @@ from firstsight import InputError
 from firstsight_worker.console.feeds import Feeds
 from firstsight_worker.control.catalogue import Pattern
 from firstsight_worker.control.fleet import Fleet
-from firstsight_worker.control.labelling import Said, check
+from firstsight_worker.control.labelling import ControlMessage, check
 from firstsight_worker.control.places import Place
-from firstsight_worker.control.portrait import Example, Portrait, portray
+from firstsight_worker.control.sample import Example, PatternSample, sample_of
 from firstsight_worker.display.wording import sentence
 from firstsight_worker.formats.messages import RegistryUnavailable
 from firstsight_worker.kafka.sender import Sender
@@ -30,8 +30,8 @@ KEY = b"console"  # Of the messages that it sends.
 
 _STRETCHES = 100  # Of the decisions that were there before the console started.
 _SECONDS = {"pending": 0.1, "watched": 1.0, "idle": 10.0}  # From one look at Kafka to the next.
-_SILENT_SECONDS, _STALLED_SECONDS, _PORTRAIT_SECONDS = 6, 60, 30
-_MAX_GISTS = 20_000
+_SILENT_SECONDS, _STALLED_SECONDS, _SAMPLE_SECONDS = 6, 60, 30
+_MAX_EXCERPTS = 20_000
 
 
 class Trouble(NamedTuple):
@@ -51,9 +51,9 @@ class Watch:
         self._looks, self._looked = 0, threading.Condition()
         self._wake, self._stopping = threading.Event(), threading.Event()
         self._backlog: Iterator[None] = iter(())
-        self._gists: dict[str, str | None] = {}
+        self._excerpts: dict[str, str | None] = {}
         self._sender = cache(lambda: Sender(fleet.connection, fleet.topics.labels))
-        self._portrait = lru_cache(32)(self._portray)
+        self._sample = lru_cache(32)(self._read_sample)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -88,14 +88,14 @@ class Watch:
         if (trouble := self.trouble()) and trouble.serious:
             raise Stop("this needs Kafka, which cannot be reached")
 
-    def say(self, said: Said) -> None:
+    def send(self, message: ControlMessage) -> None:
         """Send it to the workers, and return once it shows as pending or applied."""
         self.require_kafka()
         with self.fleet.catalogued() as catalogue:
-            check(catalogue.history, said)
+            check(catalogue.history, message)
         sender = self._sender()
         try:
-            sender.send([encode(said)], KEY)
+            sender.send([encode(message)], KEY)
             sender.flush()
         except Stop:
             self._sender.cache_clear()  # A sender that has failed once stays failed.
@@ -105,18 +105,18 @@ class Watch:
             self._wake.set()
             self._looked.wait_for(lambda: self._looks >= enough, 2)
 
-    def portrait(self, pattern: Pattern) -> Portrait:
+    def sample(self, pattern: Pattern) -> PatternSample:
         self.require_kafka()
-        return self._portrait(tuple(pattern.members), time.monotonic() // _PORTRAIT_SECONDS)
+        return self._sample(tuple(pattern.members), time.monotonic() // _SAMPLE_SECONDS)
 
-    def gist(self, pattern: Pattern) -> str | None:
+    def excerpt(self, pattern: Pattern) -> str | None:
         """The text of a typical message: empty if it has none, and None until that is known."""
-        return self._gists.setdefault(pattern.rows[0], None) if pattern.rows else ""
+        return self._excerpts.setdefault(pattern.rows[0], None) if pattern.rows else ""
 
-    def _portray(self, members: tuple[str, ...], period: float) -> Portrait:
+    def _read_sample(self, members: tuple[str, ...], period: float) -> PatternSample:
         with self.fleet.catalogued() as catalogue:
             pattern = catalogue.find(members[0])
-        return portray(self.fleet, pattern) if pattern else Portrait()
+        return sample_of(self.fleet, pattern) if pattern else PatternSample()
 
     def _listen(self) -> None:
         """Notes when Kafka last answered. A look may take long for other reasons than silence."""
@@ -191,14 +191,14 @@ class Watch:
         """Do a little of what can wait, and say whether there is more."""
         if not self._prepared:
             self._prepare()
-        wanted = [row for row, gist in self._gists.copy().items() if gist is None][-50:]
+        wanted = [row for row, excerpt in self._excerpts.copy().items() if excerpt is None][-50:]
         schema = self.fleet.detector().schema
-        gists = dict.fromkeys(wanted, "")
+        excerpts = dict.fromkeys(wanted, "")
         for original in self.fleet.originals(map(Place.parse, wanted)) if wanted else ():
-            gists[str(original.place)] = Example.of(original, schema).text[:200]
-        if len(self._gists) > _MAX_GISTS:
-            self._gists.clear()
-        self._gists.update(gists)
+            excerpts[str(original.place)] = Example.of(original, schema).text[:200]
+        if len(self._excerpts) > _MAX_EXCERPTS:
+            self._excerpts.clear()
+        self._excerpts.update(excerpts)
         return bool(list(islice(self._backlog, 10)))
 
     def _prepare(self) -> None:

@@ -18,7 +18,7 @@ State = Literal["awake", "asleep", "forgotten", "retired"]
 Centre = dict[str, float | str]
 
 _LISTED_ROWS, _KEPT_ROWS = 5, 100
-_KEPT_HAPPENINGS = 30
+_KEPT_EVENTS = 30
 # When the shards change, each says these again.
 _ANNOUNCED = ("new", "inherited", "labelled", "merged", "unmerged")
 _NULL = msgspec.Raw(b"null")
@@ -64,7 +64,7 @@ class Question(msgspec.Struct, kw_only=True):
     offsets: tuple[int, ...] = ()
 
 
-class Happening(NamedTuple):
+class TimedEvent(NamedTuple):
     """An event without its bulk. `named` is the name that its pattern had just before."""
 
     time: float
@@ -81,14 +81,12 @@ class Catalogue:
     def __init__(self) -> None:
         self.history = History()
         self._origins: dict[str, _Origin] = {}
-        self._lives: dict[str, deque[Happening]] = defaultdict(
-            lambda: deque(maxlen=_KEPT_HAPPENINGS)
-        )
+        self._lives: dict[str, deque[TimedEvent]] = defaultdict(lambda: deque(maxlen=_KEPT_EVENTS))
         self._announced: set[tuple[object, ...]] = set()
         self._founders: dict[str, Sighting] = {}
         self._sightings: list[tuple[str, Sighting]] = []
         self._questions: dict[str, tuple[int, Question]] = {}
-        self._drifts: dict[str, Happening] = {}
+        self._drifts: dict[str, TimedEvent] = {}
         self._patterns: dict[str, Pattern] | None = None
 
     def apply(self, event: Event, timestamp: int) -> None:
@@ -97,13 +95,13 @@ class Catalogue:
         before = self.history.current.answers.get(name)
         self.history.apply(event)
         brief = msgspec.structs.replace(event, summary=b"", centre=None, rows=(), offsets=())
-        happening = Happening(seconds(timestamp), brief, before.label if before else "")
+        timed = TimedEvent(seconds(timestamp), brief, before.label if before else "")
         if event.cluster or event.type in ("asked", "answered"):
             self._note_question(event, timestamp)
         elif event.type == "drifted":
-            self._drifts[name] = happening
+            self._drifts[name] = timed
         elif kind_of(name) == "pattern" and event.type != "adopted":
-            self._note_life(happening, event, timestamp)
+            self._note_life(timed, event, timestamp)
 
     def count(self, shards: Iterable[Mapping[str, Sighting]]) -> None:
         """Bring sizes and times up to date with what each shard has decided."""
@@ -125,7 +123,7 @@ class Catalogue:
         rows = (row for origin in origins for row in msgspec.json.decode(origin.rows))
         return _places(islice(rows, _KEPT_ROWS))
 
-    def life(self, pattern: Pattern) -> list[Happening]:
+    def life(self, pattern: Pattern) -> list[TimedEvent]:
         """The latest events of a pattern, the newest first."""
         once = {h.event.id: h for name in pattern.members for h in self._lives.get(name, ())}
         return sorted(once.values(), key=lambda each: (each.time, each.event.revision or 0))[::-1]
@@ -135,7 +133,7 @@ class Catalogue:
         epoch = self._epoch()
         return [question for asked, question in self._questions.values() if asked == epoch][::-1]
 
-    def drifts(self) -> list[Happening]:
+    def drifts(self) -> list[TimedEvent]:
         """The latest report on each class that has drifted, the newest first."""
         current = (each for each in self._drifts.values() if each.event.epoch == self._epoch())
         return sorted(current, key=lambda each: -each.time)
@@ -143,16 +141,16 @@ class Catalogue:
     def _epoch(self) -> int:
         return max(self.history.epochs, default=0)
 
-    def _note_life(self, happening: Happening, event: Event, timestamp: int) -> None:
+    def _note_life(self, timed: TimedEvent, event: Event, timestamp: int) -> None:
         name = event.pattern
         if event.type in _ANNOUNCED and (event.type != "labelled" or event.revision):
             type = "new" if event.type == "inherited" else event.type
-            said = event.epoch, type, name, event.into, event.label, event.revision
-            if said in self._announced:
+            key = event.epoch, type, name, event.into, event.label, event.revision
+            if key in self._announced:
                 return
-            self._announced.add(said)
+            self._announced.add(key)
         for each in filter(None, (name, event.into)):
-            self._lives[each].append(happening)
+            self._lives[each].append(timed)
         if event.type in ("new", "inherited") and name not in self._origins:
             self._origins[name] = _origin(event)
         if event.size:

@@ -66,7 +66,7 @@ class Fleet(ExitStack):
 
     def read_state(self) -> bool:
         """Says whether any shard has committed."""
-        if spans := self._state.news():
+        if spans := self._state.unread():
             shards = read_shards(self.connection, self.topics)
             sightings = [saved.sightings() for saved in shards]
             with self.catalogued() as catalogue:
@@ -76,7 +76,7 @@ class Fleet(ExitStack):
         return bool(spans)
 
     def read_events(self) -> None:
-        spans = self._events.news()
+        spans = self._events.unread()
         for message in read_spans(self.reader, self.topics.patterns, spans):
             with suppress(ValueError, RecursionError), self.catalogued() as catalogue:
                 catalogue.apply(_decode_event(message.value() or b""), message.timestamp()[1])
@@ -86,7 +86,7 @@ class Fleet(ExitStack):
 
     def read_decisions(self, stretches: int) -> Iterator[None]:
         """Pauses after each stretch of the topic, from the newest back."""
-        if spans := self._decisions.news():
+        if spans := self._decisions.unread():
             self._decisions.passed(spans)
             yield from self.traffic.sample(self.reader, self.topics.decisions, spans, stretches)
 

@@ -7,7 +7,7 @@ from firstsight.names import MINTED, History
 from firstsight_worker.control.places import Place
 from firstsight_worker.runtime.labels import Action, LabelRow, Merge, NamePattern, Unmerge
 
-Said = Action | LabelRow
+ControlMessage = Action | LabelRow
 
 _BY_ID = "id="
 
@@ -40,9 +40,9 @@ def pattern_name(typed: str) -> str:
     return name[:2].upper() + name[2:]
 
 
-def check(history: History, said: Said) -> None:
+def check(history: History, message: ControlMessage) -> None:
     """Raise InputError with the reason, if the worker would refuse this."""
-    match said:
+    match message:
         case NamePattern(pattern, label):
             history.check_label(pattern, label)
         case Merge(pattern, into):
@@ -51,24 +51,26 @@ def check(history: History, said: Said) -> None:
             history.check_unmerge(pattern)
 
 
-def subject_of(said: Said) -> str:
-    if not isinstance(said, LabelRow):
-        return said.pattern
-    if said.partition is None or said.offset is None:
-        return "A row" if said.id is None else f"{_BY_ID}{said.id}"
-    return str(Place(said.partition, said.offset, -1 if said.index is None else said.index))
+def subject_of(message: ControlMessage) -> str:
+    if not isinstance(message, LabelRow):
+        return message.pattern
+    if message.partition is None or message.offset is None:
+        return "A row" if message.id is None else f"{_BY_ID}{message.id}"
+    return str(
+        Place(message.partition, message.offset, -1 if message.index is None else message.index)
+    )
 
 
-def describe(said: Said) -> str:
+def describe(message: ControlMessage) -> str:
     """What will be so, once it has been applied."""
-    match said:
+    match message:
         case NamePattern(pattern, label):
             return f"{pattern} is {label}" if label else f"{pattern} has its own name again"
         case Merge(pattern, into):
             return f"{pattern} and {into} are one pattern"
         case Unmerge(pattern):
             return f"{pattern} is a pattern of its own again"
-    return f"{subject_of(said)} is {said.label}"
+    return f"{subject_of(message)} is {message.label}"
 
 
 def _class(answer: str) -> str:

@@ -8,9 +8,9 @@ import msgspec
 from firstsight import Contrast, Event
 from typer import echo, style
 
-from firstsight_worker.control.catalogue import Happening, Pattern, Question
-from firstsight_worker.control.portrait import Example, Portrait
+from firstsight_worker.control.catalogue import Pattern, Question, TimedEvent
 from firstsight_worker.control.reasons import Reason
+from firstsight_worker.control.sample import Example, PatternSample
 from firstsight_worker.display.wording import (
     as_sent,
     counted,
@@ -40,11 +40,11 @@ def print_patterns(patterns: Sequence[Pattern], questions: Sequence[Question]) -
     _print(*blocks)
 
 
-def print_portrait(pattern: Pattern, portrait: Portrait) -> None:
-    keys = ", ".join(f"{key} ({rows} of {portrait.sampled})" for key, rows in portrait.keys.items())
+def print_sample(pattern: Pattern, sample: PatternSample) -> None:
+    keys = ", ".join(f"{key} ({rows} of {sample.sampled})" for key, rows in sample.keys.items())
     telling = [each.feature for each in pattern.features]
-    if portrait.examples:
-        lines = [f"{each.row}  {_message(each, telling)}" for each in portrait.examples]
+    if sample.examples:
+        lines = [f"{each.row}  {_message(each, telling)}" for each in sample.examples]
         rows = _block("Its most typical messages", lines)
     else:
         centre = (msgspec.json.decode(pattern.centre) or {}).items()
@@ -66,8 +66,8 @@ def print_reason(reason: Reason) -> None:
     )
 
 
-def life_in_words(pattern: Pattern, life: Sequence[Happening]) -> list[tuple[str, float]]:
-    """Each happening and its time. Of several in a row that read the same, the first is kept."""
+def life_in_words(pattern: Pattern, life: Sequence[TimedEvent]) -> list[tuple[str, float]]:
+    """Each event in words, and its time. Of a run that read the same, the first is kept."""
     lines: list[tuple[str, float]] = []
     for time, event, _ in life:
         text = _in_words(event, event.pattern if pattern.merged else "It")

@@ -11,7 +11,7 @@ from firstsight.labels import UNKNOWN
 from firstsight_worker.control.fleet import Fleet
 from firstsight_worker.control.originals import Original
 from firstsight_worker.control.places import Place
-from firstsight_worker.control.portrait import Example
+from firstsight_worker.control.sample import Example
 from firstsight_worker.control.traffic import Decision
 from firstsight_worker.display.wording import told_apart
 from firstsight_worker.kafka.topics import partition_count

@@ -25,7 +25,7 @@ class Tail:
         self._connection, self._reader, self._topic = connection, reader, topic
         self._passed: dict[int, int] = {}
 
-    def news(self) -> dict[int, range]:
+    def unread(self) -> dict[int, range]:
         """The unread offsets of each partition that has any."""
         spans = {}
         for partition, whole in extents(self._connection, self._reader, self._topic).items():

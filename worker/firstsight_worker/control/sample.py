@@ -45,8 +45,8 @@ class Example(msgspec.Struct):
         return next((" ".join(self.other[name].split()) for name in self.texts), "")
 
 
-class Portrait(msgspec.Struct):
-    """It rests on a sample: the rows that founded the pattern, and its latest."""
+class PatternSample(msgspec.Struct):
+    """What the rows that founded a pattern, and its latest, have to show."""
 
     sampled: int = 0
     keys: dict[str, int] = {}  # The commonest in the sample, each with its rows.
@@ -56,7 +56,7 @@ class Portrait(msgspec.Struct):
     values: dict[str, tuple[list[float | str], list[float | str]]] = {}
 
 
-def portray(fleet: Fleet, pattern: Pattern) -> Portrait:
+def sample_of(fleet: Fleet, pattern: Pattern) -> PatternSample:
     """Empty if the rows have aged out of the input topic."""
     recent = fleet.traffic.recent
     with fleet.catalogued() as catalogue:
@@ -64,7 +64,7 @@ def portray(fleet: Fleet, pattern: Pattern) -> Portrait:
     latest = [row for name in pattern.members for row in recent.get(name, ())]
     places += [row.place for row in sorted(latest, key=lambda row: row.time)[-100:]]
     if not (ours := _usable(fleet.originals(places))):
-        return Portrait()
+        return PatternSample()
     nearest = recent.get(pattern.nearest_class or "", ())
     theirs = _usable(fleet.originals(row.place for row in nearest))
     schema = fleet.detector().schema
@@ -72,7 +72,7 @@ def portray(fleet: Fleet, pattern: Pattern) -> Portrait:
     if len(schema.names) <= _FEW_FEATURES:
         names = list(dict.fromkeys([*names, *schema.names]))
     described = [[schema.describe(each.x) for each in group] for group in (ours, theirs)]
-    return Portrait(
+    return PatternSample(
         len(ours),
         dict(Counter(each.key for each in ours if each.key is not None).most_common(_KEYS)),
         [Example.of(each, schema) for each in _most_typical(ours, _TYPICAL)],
