@@ -66,7 +66,7 @@ class Batch:
     X: Floats
     sources: Indices  # Each row's partition, offset and index.
     ids: Any  # A list, or an Arrow array or None.
-    truth: list[str] | Text | None  # The labels in the messages; "" where there is none.
+    truth: Text | None  # The labels in the messages; "" where there is none.
     refusals: list[Refusal]
     valid: Sequence[Message]
     keys: list[Any]
@@ -77,9 +77,7 @@ class Batch:
 
     def labels(self) -> list[str]:
         """The label in each row's message; an empty one where there is none."""
-        if isinstance(self.truth, Text):
-            return list(np.array(self.truth.words, object)[self.truth.codes])
-        return self.truth or [""] * len(self.X)
+        return [""] * len(self.X) if self.truth is None else self.truth.tolist()
 
     def decisions(self, result: Result) -> Decisions:
         partitions, offsets = self.sources[:, 0], self.sources[:, 1]
@@ -139,7 +137,7 @@ def _single_rows(run: Run, decoder: Decoder) -> Batch | None:
     if refusals:
         valid, keys = [messages[i] for i in examples.rows], [keys[i] for i in examples.rows]
         sources = sources[examples.rows]
-    return Batch(run, examples.X, sources, examples.ids, examples.labels, refusals, valid, keys)
+    return Batch(run, examples.X, sources, examples.ids, examples.truth, refusals, valid, keys)
 
 
 def _arrow_rows(run: Run, decoder: Decoder) -> Batch:

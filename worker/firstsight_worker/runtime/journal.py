@@ -18,7 +18,9 @@ class Decide(msgspec.Struct, tag=True, array_like=True):
 
     @classmethod
     def of(cls, partitions: Indices, teach: bool) -> Self:
-        return cls(zlib.compress(partitions.astype("<u2").tobytes(), 1), teach)
+        # At its usual sizes, zlib takes longer to clear its tables than to compress a run.
+        packer = zlib.compressobj(1, wbits=11, memLevel=3)
+        return cls(packer.compress(partitions.astype("<u2").tobytes()) + packer.flush(), teach)
 
     def partitions(self) -> Indices:
         return np.frombuffer(zlib.decompress(self.order), "<u2").astype(np.int64)

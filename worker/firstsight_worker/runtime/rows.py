@@ -63,7 +63,7 @@ class _Decided(NamedTuple):
     X: Floats
     sources: Indices
     ids: Any  # Their hashes, or an Arrow array, or None.
-    truth: list[str] | Text | None
+    truth: Text | None
     codes: Indices
     labels: Records
 
@@ -224,10 +224,8 @@ def teach_step(found: Sequence[tuple[Request, Row]]) -> Teach:
     )
 
 
-def _row(
-    X: Floats, sources: Indices, truth: list[str] | Text | None, at: int, given: str | None
-) -> Row:
-    label = truth.words[truth.codes[at]] if isinstance(truth, Text) else truth[at] if truth else ""
+def _row(X: Floats, sources: Indices, truth: Text | None, at: int, given: str | None) -> Row:
+    label = "" if truth is None else truth.words[truth.codes[at]]
     return Row(X[at].copy(), tuple(sources[at].tolist()), given, label)
 
 

@@ -100,11 +100,7 @@ class Shard:
 
     def _count(self, batch: Batch, result: Result) -> None:
         tally, codes, legend = self.tally, result.codes, result.legend
-        if isinstance(batch.truth, list) and any(batch.truth):
-            tally.confusion.add(batch.truth, result.labels.tolist())
-        else:
-            truth = batch.truth if isinstance(batch.truth, Text) else None
-            tally.confusion.add_coded(truth, Text(legend.labels.tolist(), codes))
+        tally.confusion.add_coded(batch.truth, Text(legend.labels.tolist(), codes))
         rows = np.bincount(codes)
         used = rows.nonzero()[0]
         tally.count_decisions(batch.sources[:, 0], codes, legend.kinds)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from firstsight import limits
+from firstsight.columns import Text
 from firstsight.numeric.kernel import Indices, Mask, kernel
 from firstsight.schema import Schema
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from firstsight_worker.formats.messages.examples import Block, Examples, is_arro
 from firstsight_worker.formats.messages.fields import Fields
 from firstsight_worker.formats.messages.registry import Registry, read_record
 from firstsight_worker.formats.messages.rejects import Reject, Unusable
-from firstsight_worker.formats.messages.shapes import Part, shapes
+from firstsight_worker.formats.messages.shapes import Part, distinct, shapes
 
 if TYPE_CHECKING:
     from firstsight_worker.formats.messages.arrow import ArrowDecoder
@@ -64,8 +65,8 @@ class Decoder:
         rejects: list[Reject] = []
         if left or pending or not parts:
             parts.append(self._read_carefully(values, sorted(left + pending), rejects))
-        rows, coded, ids, labels = parts[0] if len(parts) == 1 else _merged(parts)
-        return Examples(self._schema.expand(coded), rows, ids, labels, rejects, arrow)
+        rows, coded, ids, truth = parts[0] if len(parts) == 1 else _merged(parts)
+        return Examples(self._schema.expand(coded), rows, ids, truth, rejects, arrow)
 
     def decode_arrow(self, value: bytes) -> Block:
         """One Arrow message's rows. Raises `Unusable` if the message is at fault as a whole."""
@@ -101,7 +102,8 @@ class Decoder:
                 rejects.append(Reject(row, "too_deep", "the message nests too deeply"))
         examples = found.values()
         coded = np.array([e.coded for e in examples]).reshape(len(found), len(self._schema.names))
-        return Part(list(found), coded, [e.id for e in examples], [e.label for e in examples])
+        truth = Text(*distinct([e.label for e in examples]))
+        return Part(list(found), coded, [e.id for e in examples], truth)
 
     def _record(self, value: bytes | None) -> Any:
         return read_record(value, self._registry, self._fields.texts)
@@ -109,7 +111,7 @@ class Decoder:
 
 def _screen(values: Sequence[bytes | None]) -> tuple[list[int], list[int]]:
     """The rows that may be JSON within the limits of size and nesting, and the others."""
-    present: Sequence[Any] = [value or b"" for value in values] if None in values else values
+    present: Sequence[Any] = values if all(values) else [value or b"" for value in values]
     sizes = np.fromiter(map(len, present), np.intp, len(present))
     if sizes.max(initial=0) > _ARROW_BYTES:  # Large ones are not worth copying, if they are Arrow.
         present = [b"" if is_arrow(value) else value for value in present]
@@ -136,7 +138,7 @@ def _are_shallow(text: NDArray[np.uint8], sizes: Indices) -> Mask:
 def _merged(parts: list[Part]) -> Part:
     rows = [row for part in parts for row in part.rows]
     ids = [id for part in parts for id in part.ids]
-    labels = [label for part in parts for label in part.labels]
+    truth = Text(*distinct([label for part in parts for label in part.truth.tolist()]))
     order = np.argsort(rows).tolist()
     coded = np.concatenate([part.coded for part in parts])[order]
-    return Part(sorted(rows), coded, [ids[at] for at in order], [labels[at] for at in order])
+    return Part(sorted(rows), coded, [ids[at] for at in order], truth[order])

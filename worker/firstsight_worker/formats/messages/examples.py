@@ -21,9 +21,13 @@ class Examples:
     X: Floats
     rows: list[int]
     ids: list[Any]
-    labels: list[str]  # "" where there is none.
+    truth: Text  # The label in each message; "" where there is none.
     rejects: list[Reject]
     arrow: list[int] = field(default_factory=list)  # The places of Arrow messages, left undecoded.
+
+    @property
+    def labels(self) -> list[str]:
+        return self.truth.tolist()
 
 
 @dataclass(frozen=True)

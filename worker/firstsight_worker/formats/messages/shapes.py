@@ -5,26 +5,28 @@ the order in which they are tried cannot change a result.
 """
 
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import starmap
+from itertools import compress, count, starmap
 from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
 from firstsight import limits
-from firstsight.numeric.kernel import Floats
-from firstsight.schema import in_range
+from firstsight.columns import Text
+from firstsight.numeric.kernel import Floats, Indices
+from firstsight.schema import in_range, unusable
 
+from firstsight_worker.formats.messages.arrays import NumberArrays
 from firstsight_worker.formats.messages.envelopes import DECIMAL_MARK, SCOPES
 from firstsight_worker.formats.messages.fields import ROW_FIELD, Fields, code_of, label_of
 
 Path = tuple[str, ...]
-T = TypeVar("T")
 
 _NUMBER: Any = float | bool
-_ID: Any = int | float | str | None
+_ID: Any = int | float | Annotated[str, msgspec.Meta(max_length=limits.MAX_NAME_LENGTH)] | None
 
 
 class Part(NamedTuple):
@@ -33,7 +35,7 @@ class Part(NamedTuple):
     rows: list[int]
     coded: Floats
     ids: list[Any]
-    labels: list[str]
+    truth: Text
 
 
 class _Leaf(NamedTuple):
@@ -51,20 +53,22 @@ class _Plan(NamedTuple):
 
 
 class Shape:
+    """An array of numbers alone is kept as text, for `NumberArrays`. Each other value is a cell."""
+
     def __init__(self, fields: Fields, plan: _Plan) -> None:
-        schema = self._schema = fields.schema
-        cells = [*plan.single, *(name for names in plan.arrays.values() for name in names)]
-        place = {name: at for at, name in enumerate(cells)}
-        self._features = np.array([place[name] for name in schema.names])
-        self._codes = {at: (place[schema.names[at]], c) for at, c in schema.categorical.items()}
+        schema = fields.schema
         numeric = {feature.name for feature in schema.features if feature.categories is None}
+        numbers = {path: names for path, names in plan.arrays.items() if numeric.issuperset(names)}
+        mixed = {path: names for path, names in plan.arrays.items() if path not in numbers}
+        cells = [*plan.single, *(name for names in mixed.values() for name in names)]
         types = {n: _NUMBER if n in numeric else _ID if n in fields.ids else Any for n in cells}
 
         held = {plan.scope + path: types[name] for name, path in plan.single.items()}
-        for path, names in plan.arrays.items():
+        for path, names in mixed.items():
             held[plan.scope + path] = tuple.__class_getitem__(tuple(types[name] for name in names))
-        self._may_have_schema = any(path[0] == "payload" for path in held)
         leaves = [(path, _Leaf(kind, True)) for path, kind in held.items()]
+        leaves += [(plan.scope + path, _Leaf(msgspec.Raw, True)) for path in numbers]
+        self._may_have_schema = any(path[0] == "payload" for path, _ in leaves)
         id_paths, label_paths = (_spellings(n, plan.scope) for n in (fields.ids, fields.labels))
         leaves += [(path, _Leaf(_ID)) for path in id_paths]
         leaves += [(path, _Leaf(Any)) for path in label_paths]
@@ -72,23 +76,19 @@ class Shape:
         root, attributes = _struct(leaves)
         self._parse = msgspec.json.Decoder(root, strict=False, float_hook=str).decode
 
+        self._cells, spare = _cell_getter(root, [attributes[p] for p in held], len(plan.single))
         # Every cell is packed into eight bytes, so that numpy can take the batch as it lies.
-        packed = ["d" if name in numeric else "?7x" for name in cells]
-        self._cells: Callable[[Any], tuple[Any, ...]]
-        getters, count = [attributes[path] for path in held], len(plan.single)
-        if not count and len(getters) == 1:
-            self._cells = attrgetter(*getters)
-        elif plan.arrays:
-            parts = attrgetter(*getters)
-            self._cells = lambda message: sum((found := parts(message))[count:], found[:count])
-        elif all(len(path) == 1 for path in held):
-            self._cells = msgspec.structs.astuple  # This is twice as fast as naming them.
-            packed += ["?7x"] * (len(root.__struct_fields__) - len(cells))
-        else:
-            self._cells = attrgetter(*getters, getters[0])
-            packed.append("?7x")  # The repeat makes a tuple of even one cell.
-        self._pack = struct.Struct("=" + "".join(packed)).pack
-
+        packed = "".join("d" if name in numeric else "?7x" for name in cells) + "?7x" * spare
+        self._pack = struct.Struct(f"={packed}").pack
+        self._arrays = [
+            (attrgetter(attributes[plan.scope + path]), NumberArrays(len(names)))
+            for path, names in numbers.items()
+        ]
+        columns = [*cells, *[None] * spare, *(name for names in numbers.values() for name in names)]
+        place = {name: at for at, name in enumerate(columns)}
+        in_order = columns == list(schema.names)
+        self._features = None if in_order else np.array([place[name] for name in schema.names])
+        self._codes = {at: (place[schema.names[at]], c) for at, c in schema.categorical.items()}
         self._id_cells = [itemgetter(place[name]) for name in fields.ids if name in place]
         self._label_cells = [itemgetter(place[name]) for name in fields.labels if name in place]
         self._id_fields = [attrgetter(attributes[path]) for path in id_paths]
@@ -101,35 +101,44 @@ class Shape:
         rows, messages = self._parsed(values, rows)
         if not rows:
             return None
-        cells: Any = map(self._cells, messages)
+        cells: Any = map(self._cells, messages) if self._cells else ()
         if self._codes or self._id_cells or self._label_cells:  # They are gone over again.
             cells = list(cells)
-        table = np.frombuffer(b"".join(starmap(self._pack, cells))).reshape(len(rows), -1)
-        coded = table.take(self._features, axis=1)
-        for at, (cell, codes) in self._codes.items():
-            coded[:, at] = _each(code_of, list(map(itemgetter(cell), cells)), codes)  # None is NaN
+        coded = self._coded(messages, cells)
         ids = _first((self._id_cells, cells), (self._id_fields, messages))
-        labels = _each(_label, _first((self._label_cells, cells), (self._label_fields, messages)))
-
-        long = limits.MAX_NAME_LENGTH
-        amiss = [at for at, id in enumerate(ids) if type(id) is str and len(id) > long]
-        if not amiss and None not in labels and in_range(coded):
-            return Part(rows, coded, ids, labels)  # type: ignore[arg-type]
-        usable = np.abs(coded).max(axis=1) <= limits.MAX_MAGNITUDE
-        usable[amiss] = False
-        kept = [at for at in np.flatnonzero(usable).tolist() if labels[at] is not None]
-        names = [labels[at] or "" for at in kept]
-        return Part([rows[at] for at in kept], coded[kept], [ids[at] for at in kept], names)
+        given, which = distinct(_first((self._label_cells, cells), (self._label_fields, messages)))
+        labels = list(map(_label, given))
+        truth = Text([label or "" for label in labels], which)
+        if None not in labels and in_range(coded):
+            return Part(rows, coded, ids, truth)
+        kept = np.array([label is not None for label in labels])[which] & ~unusable(coded).any(1)
+        return Part(list(compress(rows, kept)), coded[kept], list(compress(ids, kept)), truth[kept])
 
     def _parsed(self, values: Sequence[Any], rows: list[int]) -> tuple[list[int], list[Any]]:
-        parse, fitting, messages = self._parse, [], []
-        for row in rows:
+        """The rows that fit, and their messages. `extend` keeps what it had before an error."""
+        messages: list[Any] = []
+        misfits: set[int] = set()
+        parsing = map(self._parse, values if len(rows) == len(values) else (values[r] for r in rows))
+        while len(messages) + len(misfits) < len(rows):
             try:
-                messages.append(parse(values[row]))
+                messages.extend(parsing)
             except ValueError:
-                continue
-            fitting.append(row)
-        return fitting, messages
+                misfits.add(rows[len(messages) + len(misfits)])
+        return [row for row in rows if row not in misfits] if misfits else rows, messages
+
+    def _coded(self, messages: list[Any], cells: Any) -> Floats:
+        """A row for each message, with categories as codes. What cannot be read is NaN."""
+        tables = [arrays.read(list(map(getter, messages))) for getter, arrays in self._arrays]
+        if self._cells:
+            packed = bytearray().join(starmap(self._pack, cells))
+            tables.insert(0, np.frombuffer(packed).reshape(len(messages), -1))
+        coded = tables[0] if len(tables) == 1 else np.hstack(tables)
+        if self._features is not None:
+            coded = coded.take(self._features, axis=1)
+        for at, (cell, codes) in self._codes.items():
+            words, which = distinct(list(map(itemgetter(cell), cells)))
+            coded[:, at] = np.array([code_of(word, codes) for word in words], float)[which]
+        return coded
 
 
 def shapes(fields: Fields) -> list[Shape]:
@@ -197,21 +206,43 @@ def _struct(leaves: list[tuple[Path, _Leaf]]) -> tuple[Any, dict[Path, str]]:
     return msgspec.defstruct("Message", members, kw_only=True, frozen=True, gc=False), attributes
 
 
+def _cell_getter(root: Any, attributes: list[str], single: int) -> tuple[Any, int]:
+    """A function from a message to a tuple of its cells, and how many spare ones follow them.
+
+    The first `single` attributes hold one cell each, and the others hold a tuple of them.
+    """
+    if not attributes:
+        return None, 0
+    if not single and len(attributes) == 1:
+        return attrgetter(*attributes), 0
+    if single < len(attributes):
+        parts = attrgetter(*attributes)
+        return lambda message: sum((found := parts(message))[single:], found[:single]), 0
+    if tuple(attributes) == root.__struct_fields__[:single]:  # Twice as fast as naming them.
+        return msgspec.structs.astuple, len(root.__struct_fields__) - single
+    return attrgetter(*attributes, attributes[0]), 1  # The repeat makes a tuple of even one cell.
+
+
 def _first(*sources: tuple[Sequence[Callable[[Any], Any]], list[Any]]) -> list[Any]:
     """For each message, the first value that is not None among those that the getters find."""
-    columns = [list(map(getter, items)) for getters, items in sources for getter in getters]
-    found = columns.pop() if columns else [None] * len(sources[-1][1])
-    for column in reversed(columns):
-        found = [b if a is None else a for a, b in zip(column, found, strict=True)]
+    blank = found = [None] * len(sources[-1][1])
+    for getters, items in reversed(sources):
+        for getter in reversed(getters):
+            if (column := list(map(getter, items))) != blank:
+                pairs = zip(column, found, strict=True)
+                found = column if found is blank else [b if a is None else a for a, b in pairs]
     return found
 
 
-def _each(convert: Callable[..., T], values: list[Any], *arguments: Any) -> list[T]:
-    """`convert` of every value, worked out once for each where the types allow a table."""
-    if not set(map(type, values)) <= {str, int, type(None)}:
-        return [convert(value, *arguments) for value in values]
-    table = {value: convert(value, *arguments) for value in set(values)}
-    return list(map(table.__getitem__, values))
+def distinct(values: list[Any]) -> tuple[list[Any], Indices]:
+    """A list in which JSON values repeat as little as they can, and where each one is in it."""
+    places: dict[Any, int] = defaultdict(count().__next__)
+    with suppress(TypeError):  # An array or an object cannot be a key.
+        which = np.fromiter(map(places.__getitem__, values), np.int64, len(values))
+        # As keys, True is 1 and False is 0.
+        if not ((0 in places or 1 in places) and {bool, int} <= set(map(type, values))):
+            return list(places), which
+    return values, np.arange(len(values))
 
 
 def _label(value: Any) -> str | None:
