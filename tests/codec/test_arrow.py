@@ -216,7 +216,8 @@ def test_a_damaged_message_is_refused_or_gives_usable_rows(writer):
         assert block.X.shape == (len(block.index), FLOWS.width)
         assert (np.abs(block.X) <= limits.MAX_MAGNITUDE).all()
         zeros = np.zeros(len(block))
-        for answer in encode_arrow_decisions(block, 0, 0, zeros.astype(int), LEGEND, zeros, zeros):
+        [answers] = encode_arrow_decisions(block, *[zeros.astype(int)] * 3, LEGEND, zeros, zeros)
+        for answer in answers:
             assert len(pa.ipc.open_stream(answer).read_all()) == len(block)
         outcomes |= {"rows", *(reject.reason for reject in block.rejects)}
     assert {"rows", "bad_arrow"} <= outcomes <= {"rows", *REASONS}
@@ -233,13 +234,9 @@ def test_decisions_have_the_usual_fields_as_columns():
         stream({"id": range(6), "x": [1, None, 1, 1, 1, 1], "y": [1] * 6})
     )
     codes, scores = np.array([4, 0, 3, 2, 1]), np.array([0.5, np.inf, 1, 2, 3])
-    [answer] = encode_arrow_decisions(block, 3, 41, codes, LEGEND, scores, np.ones(5))
-    labels, kinds, origins = (
-        names[codes] for names in (LEGEND.labels, LEGEND.kinds, LEGEND.origins)
-    )
-    alike = encode_decisions(
-        [0, 2, 3, 4, 5], 3, [41] * 5, labels, kinds, scores, np.ones(5), origins
-    )
+    columns = np.full(5, 3), np.full(5, 41), codes, LEGEND, scores, np.ones(5)
+    [[answer]] = encode_arrow_decisions(block, *columns)
+    alike, labels = encode_decisions([0, 2, 3, 4, 5], *columns), LEGEND.labels[codes]
     decisions = read_decisions(answer)
     assert [decision.pop("index") for decision in decisions] == [0, 2, 3, 4, 5]
     assert decisions == [decision for value in alike for decision in read_decisions(value)]
@@ -252,12 +249,36 @@ def test_the_decisions_on_the_most_rows_still_fit_a_topic():
     block = Decoder(PLANE).decode_arrow(stream({"x": X[:, 0], "y": X[:, 1]}))
     result = Minas().fit(X[:200], ["a"] * 200).process_encoded(block.X[:1])
     scores = np.random.default_rng(1).random((2, len(X)))
-    answers = encode_arrow_decisions(
-        block, 0, 0, result.codes.repeat(len(X)), result.legend, *scores
-    )
+    places, codes = np.zeros((2, len(X)), int), result.codes.repeat(len(X))
+    [answers] = encode_arrow_decisions(block, *places, codes, result.legend, *scores)
     assert max(map(len, answers)) < 1_000_000
     indices = [pa.ipc.open_stream(answer).read_all()["index"].to_numpy() for answer in answers]
     assert np.array_equal(np.concatenate(indices), np.arange(len(X)))
+
+
+def test_messages_that_are_read_together_get_what_each_would_alone():
+    def outcomes(block):
+        if isinstance(block, Unusable):
+            return [(block.reason, block.detail)]
+        zeros = np.zeros(len(block), int)
+        codes, scores = block.index % 5, block.X[:, 0]
+        answers = encode_arrow_decisions(block, zeros, zeros, codes, LEGEND, scores, scores)
+        parts = np.split(np.arange(len(block)), np.cumsum(block.lengths)[:-1])
+        return [
+            (block.X[rows].tolist(), block.labels[rows].tolist(), block.rejects, decisions)
+            for rows, values in zip(parts, answers, strict=True)
+            for decisions in [list(map(read_decisions, values))]
+        ]
+
+    table, bad = pa.Table.from_pylist(ROWS), pa.Table.from_pylist([*ROWS, ROWS[0] | {"v": [1]}])
+    words = table.set_column(2, "kind", table["kind"].dictionary_encode())
+    good = [stream(table[3:]), stream(table[:0]), stream(table[:1])]
+    values = [*good, b"\xff" * 9, *good, stream(bad), *good, stream(words), stream(words[1:])]
+    blocks = list(Decoder(FLOWS).decode_arrows(values))
+    assert (blocks[0].lengths, blocks[-1].lengths) == ([9, 0, 1], [12, 11])
+    alone = [block for value in values for block in Decoder(FLOWS).decode_arrows([value])]
+    together, alone = ([o for block in some for o in outcomes(block)] for some in (blocks, alone))
+    assert together == alone
 
 
 def test_a_row_s_fields_can_be_shown():

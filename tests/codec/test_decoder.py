@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from firstsight import limits
+from firstsight.engine.codebook import Legend
 from firstsight.schema import UNSEEN, Feature, Schema
 from firstsight_worker.formats.messages import REASONS, Decoder, encode_decisions
 
@@ -133,10 +134,10 @@ def test_an_empty_batch_is_an_empty_matrix():
 
 def test_decisions_are_json():
     scores, thresholds = np.array([0.25, np.inf]), np.array([1.0, 2.0])
-    labels, kinds = ['a"\n', "unknown"], ["known", "unknown"]
-    first, second = map(
-        json.loads, encode_decisions(["a1", None], 3, [10, 12], labels, kinds, scores, thresholds)
-    )
+    labels, kinds = np.array([['a"\n', "unknown"], ["known", "unknown"]], object)
+    places, legend = np.array([[3, 3], [10, 12]]), Legend(labels, kinds, labels)
+    values = encode_decisions(["a1", None], *places, np.arange(2), legend, scores, thresholds)
+    first, second = map(json.loads, values)
     assert first == {
         "id": "a1",
         "partition": 3,

@@ -1,8 +1,9 @@
 """Input messages as rows for the detector, and the detector's answers as output messages."""
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate, chain, groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from firstsight.numeric.kernel import Floats, Indices
 from firstsight_worker.formats.messages import (
     Block,
     Decoder,
+    Examples,
     Reject,
     Unusable,
     encode_arrow_decisions,
@@ -60,7 +62,7 @@ class Decisions(NamedTuple):
 
 @dataclass
 class Batch:
-    """The rows of some messages that hold one each, or of one Arrow message."""
+    """The rows of some messages that hold one each, or of some Arrow messages."""
 
     run: Run
     X: Floats
@@ -68,92 +70,79 @@ class Batch:
     ids: Any  # A list, or an Arrow array or None.
     truth: Text | None  # The labels in the messages; "" where there is none.
     refusals: list[Refusal]
-    valid: Sequence[Message]
+    valid: Sequence[Message]  # Those that were not refused whole.
     keys: list[Any]
     block: Block | None = None
 
     def timestamp(self, row: int) -> int:
-        return self.valid[row if self.block is None else 0].timestamp()[1]
+        at = row if self.block is None else bisect(list(accumulate(self.block.lengths)), row)
+        return self.valid[at].timestamp()[1]
 
     def labels(self) -> list[str]:
         """The label in each row's message; an empty one where there is none."""
         return [""] * len(self.X) if self.truth is None else self.truth.tolist()
 
     def decisions(self, result: Result) -> Decisions:
-        partitions, offsets = self.sources[:, 0], self.sources[:, 1]
+        places = self.sources[:, 0], self.sources[:, 1]
+        verdicts = result.codes, result.legend, result.scores, result.thresholds
         if self.block is None:
-            has_names = (result.legend.origins != result.legend.labels).any()
-            values = encode_decisions(
-                self.ids,
-                partitions.tolist(),
-                offsets.tolist(),
-                result.labels.tolist(),
-                result.kinds.tolist(),
-                result.scores,
-                result.thresholds,
-                result.origins.tolist() if has_names else None,
-            )
-            return Decisions(values, self.valid, self.keys, partitions)
-        place = int(self.run.partitions[0]), int(self.run.offsets[0])
-        values = encode_arrow_decisions(
-            self.block, *place, result.codes, result.legend, result.scores, result.thresholds
-        )
-        count = len(values)
-        return Decisions(
-            values, [*self.valid] * count, self.keys * count, partitions[:1].repeat(count)
-        )
+            values = encode_decisions(self.ids, *places, *verdicts)
+            return Decisions(values, self.valid, self.keys, places[0])
+        answers = encode_arrow_decisions(self.block, *places, *verdicts)
+        asked = [at for at, values in enumerate(answers) for _ in values]
+        inputs, keys = [self.valid[at] for at in asked], [self.keys[at] for at in asked]
+        return Decisions(list(chain(*answers)), inputs, keys, self.run.partitions[asked])
 
 
 def batches(run: Run, decoder: Decoder) -> Iterator[Batch]:
-    """Decode messages in order. An Arrow message is unpacked only when its turn comes."""
-    if not is_arrow(run.messages[0].value()) and (batch := _single_rows(run, decoder)):
-        yield batch
+    """Decode messages in order. Arrow messages are unpacked only a few at a time."""
+    keys, values = list(map(Message.key, run.messages)), list(map(Message.value, run.messages))
+    for index in _oversized(keys):
+        values[index] = None
+    if not is_arrow(values[0]) and not (examples := decoder.decode(values)).arrow:
+        yield _single_rows(run, keys, examples)
         return
     start = 0
-    for arrow, group in groupby(map(Message.value, run.messages), is_arrow):
-        stop = start + len(list(group))
+    for arrow, group in groupby(values, is_arrow):
+        alike: list[Any] = list(group)
         if arrow:
-            yield from (_arrow_rows(run.part(at, at + 1), decoder) for at in range(start, stop))
-        elif batch := _single_rows(run.part(start, stop), decoder):
-            yield batch
-        start = stop
+            for block in decoder.decode_arrows(alike):
+                stop = start + (len(block.lengths) if isinstance(block, Block) else 1)
+                yield _arrow_rows(run.part(start, stop), keys[start:stop], block)
+                start = stop
+        else:
+            stop = start + len(alike)
+            yield _single_rows(run.part(start, stop), keys[start:stop], decoder.decode(alike))
+            start = stop
 
 
-def _single_rows(run: Run, decoder: Decoder) -> Batch | None:
-    """None if an Arrow message is among them."""
+def _single_rows(run: Run, keys: list[Any], examples: Examples) -> Batch:
     valid = messages = run.messages
-    keys, values = list(map(Message.key, messages)), list(map(Message.value, messages))
-    oversized = _oversized(keys)
-    for index in oversized:
-        if not is_arrow(values[index]):
-            values[index] = None
-    examples = decoder.decode(values)
-    if examples.arrow:
-        return None
     sources = np.full((len(messages), 3), -1)
     sources[:, 0], sources[:, 1] = run.partitions, run.offsets
-    rejects = [oversized.get(reject.index, reject) for reject in examples.rejects]
-    refusals = [Refusal(messages[r.index], r.reason, r.detail) for r in rejects]
-    if refusals:
+    refusals = []
+    if examples.rejects:
+        oversized = _oversized(keys)
+        rejects = (oversized.get(reject.index, reject) for reject in examples.rejects)
+        refusals = [Refusal(messages[r.index], r.reason, r.detail) for r in rejects]
         valid, keys = [messages[i] for i in examples.rows], [keys[i] for i in examples.rows]
         sources = sources[examples.rows]
     return Batch(run, examples.X, sources, examples.ids, examples.truth, refusals, valid, keys)
 
 
-def _arrow_rows(run: Run, decoder: Decoder) -> Batch:
-    (message,) = run.messages
-    try:
-        for reject in _oversized([message.key()]).values():
-            raise Unusable(reject.reason, reject.detail)
-        block = decoder.decode_arrow(message.value() or b"")
-    except Unusable as error:
-        refusals = [Refusal(message, error.reason, error.detail)]
+def _arrow_rows(run: Run, keys: list[Any], block: Block | Unusable) -> Batch:
+    first = run.messages[0]
+    if isinstance(block, Unusable):
+        refusals = [Refusal(first, block.reason, block.detail)]
         return Batch(run, np.empty((0, 0)), np.empty((0, 3), np.int64), [], None, refusals, [], [])
     sources = np.empty((len(block), 3), np.int64)
-    sources[:, 0], sources[:, 1], sources[:, 2] = run.partitions, run.offsets, block.index
-    refusals = [Refusal(message, r.reason, r.detail, r.index, r.value) for r in block.rejects]
-    keys = [message.key()]
-    return Batch(run, block.X, sources, block.ids, block.labels, refusals, [message], keys, block)
+    for at, values in enumerate((run.partitions, run.offsets)):
+        sources[:, at] = values.repeat(block.lengths)
+    sources[:, 2] = block.index
+    refusals = [Refusal(first, r.reason, r.detail, r.index, r.value) for r in block.rejects]
+    return Batch(
+        run, block.X, sources, block.ids, block.labels, refusals, run.messages, keys, block
+    )
 
 
 def _oversized(keys: list[bytes | None]) -> dict[int, Reject]:

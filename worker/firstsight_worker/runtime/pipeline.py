@@ -77,7 +77,7 @@ class Pipeline(ExitStack):
         if result := self.shard.decide(batch, self._config.teach_from_examples):
             self._outbox.decisions(batch.decisions(result))
             self._rows.remember(batch, result)
-            self._arrivals += map(batch.timestamp, (0, len(batch.X) // 2, -1))
+            self._arrivals += map(batch.timestamp, (0, len(batch.X) // 2, len(batch.X) - 1))
         for refusal in batch.refusals:
             self._outbox.reject(refusal, self.shard.checkpoint.counts)
         self._rejects_in_a_row = 0 if result else self._rejects_in_a_row + len(batch.refusals)

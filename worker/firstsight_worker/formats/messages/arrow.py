@@ -2,10 +2,10 @@
 
 import json
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,8 @@ from firstsight_worker.formats.messages.fields import Fields
 from firstsight_worker.formats.messages.rejects import Reason, Reject, Unusable
 
 _REJECT_BYTES = 2**16  # A bad row is forwarded alone, up to this size.
+# Each call into pyarrow or the detector has a fixed cost, so messages are joined up to this size.
+_JOINED_ROWS, _JOINED_BYTES = 2**14, 4 << 20
 
 
 @dataclass(frozen=True)
@@ -36,19 +38,63 @@ class _Plan:
     id: int | None
 
 
+class _Opened(NamedTuple):
+    """A sound message, with its nested fields under dotted names."""
+
+    batch: pa.RecordBatch
+    plan: _Plan
+    size: int  # Its bytes, or those of the matrix that it gives if that is larger.
+
+
 class ArrowDecoder:
     def __init__(self, fields: Fields) -> None:
         self._fields, self._schema = fields, fields.schema
         self._plan: _Plan | None = None
 
-    def decode(self, value: bytes) -> Block:
+    def decode(self, values: Iterable[bytes]) -> Iterator[Block | Unusable]:
+        """Blocks that cover the messages in order, and the fault of each that is refused whole."""
+        group: list[_Opened] = []
+        rows = size = 0
+        for value in values:
+            try:
+                opened = self._open(value)
+            except Unusable as error:
+                yield from self._blocks(group)
+                yield error
+                group, rows, size = [], 0, 0
+                continue
+            rows, size = rows + len(opened.batch), size + opened.size
+            is_full = rows > _JOINED_ROWS or size > _JOINED_BYTES
+            if group and (is_full or opened.plan is not group[0].plan):
+                yield from self._blocks(group)
+                group, rows, size = [], len(opened.batch), opened.size
+            group.append(opened)
+        yield from self._blocks(group)
+
+    def _open(self, value: bytes) -> _Opened:
         careful.check_size(value)
         with _refusing():
             batch = ipc.read_batch(value)
-            ipc.check_unpacked(8 * len(batch) * self._schema.width)
-            if self._plan is None or not self._plan.sent.equals(batch.schema):
-                self._plan = self._planned(batch.schema, flattened(batch).schema)
-            return self._block(batch if self._plan.is_flat else flattened(batch), self._plan)
+            ipc.check_unpacked(size := 8 * len(batch) * self._schema.width)
+            plan = self._plan
+            if plan is None or not plan.sent.equals(batch.schema):
+                plan = self._plan = self._planned(batch.schema, flattened(batch).schema)
+            batch = batch if plan.is_flat else flattened(batch)
+            return _Opened(batch, plan, max(size, batch.get_total_buffer_size()))
+
+    def _blocks(self, group: list[_Opened]) -> Iterator[Block | Unusable]:
+        """One block for all these messages if every row is good, and else a result for each."""
+        try:
+            if group:
+                with _refusing():
+                    block = self._block([opened.batch for opened in group], group[0].plan)
+                yield block
+        except Unusable as error:
+            if len(group) == 1:
+                yield error
+            else:
+                for opened in group:
+                    yield from self._blocks([opened])
 
     def _planned(self, sent: pa.Schema, columns: pa.Schema) -> _Plan:
         placement = Placement.of(self._schema, columns, self._fields.features)
@@ -70,7 +116,8 @@ class ArrowDecoder:
         label, id = first(self._fields.labels), first(self._fields.ids)
         return _Plan(sent, sent.equals(columns), placement, label, id)
 
-    def _block(self, batch: pa.RecordBatch, plan: _Plan) -> Block:
+    def _block(self, batches: list[pa.RecordBatch], plan: _Plan) -> Block:
+        batch = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
         schema, coded = self._schema, plan.placement.code(batch)
         labels = None if plan.label is None else Cells(batch[plan.label]).labels()
         ids = None if plan.id is None else batch[plan.id]
@@ -82,10 +129,12 @@ class ArrowDecoder:
             vacant, coded = schema.unmeasured(coded), schema.filled(coded)
             bad = long | vacant | unusable(coded).any(axis=1)
         if not bad.any():
-            return Block(schema.expand(coded), np.arange(len(batch)), _plain(ids), labels, [])
+            lengths = list(map(len, batches))
+            index = np.concatenate(list(map(np.arange, lengths)))
+            return Block(schema.expand(coded), lengths, index, _plain(ids), labels, [])
 
         rows, index = np.flatnonzero(bad).tolist(), np.flatnonzero(~bad)
-        if len(rows) > limits.MAX_ARROW_REJECTS:
+        if len(rows) > limits.MAX_ARROW_REJECTS or len(batches) > 1:
             reason, detail = _why(batch, plan, coded, long, vacant, rows[0])
             raise Unusable(reason, f"{len(rows):,} rows are bad; in row {rows[0]}, {detail}")
         rejects = [
@@ -93,7 +142,7 @@ class ArrowDecoder:
             for row in rows
         ]
         ids, labels = None if ids is None else ids.take(index), labels and labels[index]
-        return Block(schema.expand(coded[index]), index, _plain(ids), labels, rejects)
+        return Block(schema.expand(coded[index]), [len(index)], index, _plain(ids), labels, rejects)
 
 
 def rows_of(value: bytes) -> pa.RecordBatch:

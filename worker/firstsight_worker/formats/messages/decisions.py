@@ -1,12 +1,14 @@
 """Decisions as messages: JSON for each JSON or Avro example, and Arrow for each Arrow message."""
 
 from collections.abc import Sequence
-from itertools import repeat
-from typing import Any, Protocol
+from itertools import accumulate, pairwise
+from typing import Any
 
 import msgspec
 import numpy as np
+from firstsight.engine.codebook import Legend
 from firstsight.labels import PATTERN_PREFIX
+from firstsight.numeric.kernel import Indices
 
 from firstsight_worker.formats.messages.examples import Block, is_arrow
 
@@ -24,88 +26,79 @@ class Decision(msgspec.Struct, gc=False, omit_defaults=True):
     pattern: str | None = None  # The row's pattern, if that now goes by a class's name.
 
 
-class Legend(Protocol):
-    """What each of a result's codes means."""
-
-    @property
-    def labels(self) -> Any: ...
-    @property
-    def kinds(self) -> Any: ...
-    @property
-    def origins(self) -> Any: ...
-
-
 _encode = msgspec.json.Encoder().encode
 
 
 def encode_decisions(
     ids: Sequence[Any],
-    partition: int | Sequence[int],
-    offsets: Sequence[int],
-    labels: Sequence[str],
-    kinds: Sequence[str],
-    scores: np.ndarray,
-    thresholds: np.ndarray,
-    origins: Sequence[str] | None = None,
-) -> list[bytes]:
-    """One message per decision. A score that is not finite becomes `null`."""
-    partitions = repeat(partition) if isinstance(partition, int) else partition
-    fields = [ids, partitions, offsets, labels, kinds, scores.tolist(), thresholds.tolist()]
-    if origins is not None and list(origins) != list(labels):
-        fields.append(_named_patterns(origins, labels))
-    return list(map(_encode, map(Decision, *fields)))
-
-
-def encode_arrow_decisions(
-    block: Block,
-    partition: int,
-    offset: int,
-    codes: np.ndarray,
+    partitions: Indices,
+    offsets: Indices,
+    codes: Indices,
     legend: Legend,
     scores: np.ndarray,
     thresholds: np.ndarray,
 ) -> list[bytes]:
-    """A block's decisions as one message, or as several if one would not fit a topic."""
+    """One message per decision. A score that is not finite becomes `null`."""
+    columns = [partitions, offsets, legend.labels[codes], legend.kinds[codes], scores, thresholds]
+    if (legend.origins != legend.labels).any():
+        columns.append(np.array(_named_patterns(legend.origins, legend.labels), object)[codes])
+    return list(map(_encode, map(Decision, ids, *(column.tolist() for column in columns))))
+
+
+def encode_arrow_decisions(
+    block: Block,
+    partitions: Indices,
+    offsets: Indices,
+    codes: Indices,
+    legend: Legend,
+    scores: np.ndarray,
+    thresholds: np.ndarray,
+) -> list[list[bytes]]:
+    """The answer to each of a block's messages: one message, or more if one would not fit."""
     import pyarrow as pa
 
     used = np.flatnonzero(np.bincount(codes))
 
-    def words(names: Sequence[str | None]) -> pa.Array:
+    def words(names: list[Any]) -> pa.Array:
         """A column that holds each of its words once, as pandas and polars require."""
-        encoded = pa.array(names, pa.string()).dictionary_encode()
-        return encoded.take(places)
+        places = {name: at for at, name in enumerate(filter(None, dict.fromkeys(names)))}
+        by_code = np.zeros(len(legend.labels), np.int32)
+        by_code[used] = [places.get(name, -1) for name in names]
+        indices = by_code.take(codes)
+        indices = pa.array(indices, mask=indices < 0 if None in names else None)
+        return pa.DictionaryArray.from_arrays(indices, pa.array(places, pa.string()), safe=False)
 
-    places = pa.array(np.searchsorted(used, np.arange(used.max(initial=0) + 1))[codes])
-    labels, count = legend.labels[used].tolist(), len(codes)
+    def numbers(values: np.ndarray) -> pa.Array:
+        finite = np.isfinite(values)
+        return pa.array(values, mask=None if finite.all() else ~finite)
+
+    labels = legend.labels[used].tolist()
     columns = {
-        "id": pa.nulls(count) if block.ids is None else block.ids,
-        "partition": np.full(count, partition, np.int32),
-        "offset": np.full(count, offset, np.int64),
+        "id": pa.nulls(len(codes)) if block.ids is None else block.ids,
+        "partition": partitions.astype(np.int32),
+        "offset": offsets,
         "index": block.index.astype(np.int32),
         "label": words(labels),
         "kind": words(legend.kinds[used].tolist()),
-        "score": pa.array(scores, mask=~np.isfinite(scores)),
-        "threshold": pa.array(thresholds, mask=~np.isfinite(thresholds)),
+        "score": numbers(scores),
+        "threshold": numbers(thresholds),
         "pattern": words(_named_patterns(legend.origins[used].tolist(), labels)),
     }
-    return streams(pa.record_batch(columns)) if count else []
+    batch, spans = pa.record_batch(columns), pairwise(accumulate(block.lengths, initial=0))
+    return [
+        streams(batch.slice(start, stop - start)) if stop > start else [] for start, stop in spans
+    ]
 
 
 def streams(batch: Any) -> list[bytes]:
     """An Arrow batch as one IPC stream. One that is too large is compressed, and then split."""
-    import pyarrow as pa
-
     for compression in (None, "zstd"):
-        sink = pa.BufferOutputStream()
-        options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
-        with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
-            writer.write_batch(batch)
-        if sink.tell() <= MAX_ARROW_BYTES or len(batch) == 1:
-            return [sink.getvalue().to_pybytes()]
-    # A part would otherwise carry the whole of each dictionary.
-    halves = [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
-    parts = [pa.record_batch(list(map(_compact, h.columns)), h.schema.names) for h in halves]
-    return [value for part in parts for value in streams(part)]
+        if len(value := _stream(batch, compression)) <= MAX_ARROW_BYTES:
+            return [value]
+    if len(batch) == 1:
+        return [_stream(_compact(batch), None)]
+    halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+    return [value for half in halves for value in streams(_compact(half))]
 
 
 def read_decisions(value: bytes) -> list[dict[str, Any]]:
@@ -121,8 +114,25 @@ def read_decisions(value: bytes) -> list[dict[str, Any]]:
     return decisions
 
 
-def _compact(column: Any) -> Any:
-    return column.dictionary_decode().dictionary_encode() if hasattr(column, "indices") else column
+def _stream(batch: Any, compression: str | None) -> bytes:
+    import pyarrow as pa
+
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
+    with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
+        writer.write_batch(batch)
+    return bytes(sink.getvalue())
+
+
+def _compact(batch: Any) -> Any:
+    """A part of a batch, less the words in its dictionaries that only the other rows use."""
+    import pyarrow as pa
+
+    columns = [
+        column.dictionary_decode().dictionary_encode() if hasattr(column, "indices") else column
+        for column in batch.columns
+    ]
+    return pa.record_batch(columns, batch.schema.names)
 
 
 def _named_patterns(origins: Sequence[str], labels: Sequence[str]) -> list[str | None]:

@@ -1,6 +1,6 @@
 """A batch of messages as a matrix for the detector, with a reason for each one left out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -70,7 +70,14 @@ class Decoder:
 
     def decode_arrow(self, value: bytes) -> Block:
         """One Arrow message's rows. Raises `Unusable` if the message is at fault as a whole."""
-        return self._arrow.decode(value)
+        (block,) = self.decode_arrows([value])
+        if isinstance(block, Unusable):
+            raise block
+        return block
+
+    def decode_arrows(self, values: Iterable[bytes]) -> Iterator[Block | Unusable]:
+        """The same for many messages, whose rows share blocks. A fault stands for one message."""
+        return self._arrow.decode(values)
 
     def fields(self, value: bytes | None, index: int = -1) -> dict[str, Any]:
         """A message's fields as they were sent, or those of an Arrow message's row, for display."""

@@ -32,13 +32,14 @@ class Examples:
 
 @dataclass(frozen=True)
 class Block:
-    """The valid rows of one Arrow message, in order. `index` has each one's place in it."""
+    """The valid rows of one or more Arrow messages, in order."""
 
     X: Floats
-    index: Indices
+    lengths: list[int]  # How many of the rows each message has.
+    index: Indices  # Each row's place in its message.
     ids: Any  # An Arrow array, or None.
     labels: Text | None
-    rejects: list[Reject]
+    rejects: list[Reject]  # A message that has bad rows is alone in its block.
 
     def __len__(self) -> int:
         return len(self.X)

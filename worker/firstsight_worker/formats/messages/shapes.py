@@ -118,7 +118,9 @@ class Shape:
         """The rows that fit, and their messages. `extend` keeps what it had before an error."""
         messages: list[Any] = []
         misfits: set[int] = set()
-        parsing = map(self._parse, values if len(rows) == len(values) else (values[r] for r in rows))
+        parsing = map(
+            self._parse, values if len(rows) == len(values) else (values[r] for r in rows)
+        )
         while len(messages) + len(misfits) < len(rows):
             try:
                 messages.extend(parsing)
