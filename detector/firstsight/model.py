@@ -23,7 +23,14 @@ from firstsight.engine.space import Space
 from firstsight.engine.state import State
 from firstsight.errors import InputError, not_trained
 from firstsight.events import Event
-from firstsight.label_types import LabelType, check_discrete, flattened, label_type_of
+from firstsight.label_types import (
+    LabelType,
+    check_discrete,
+    column,
+    flattened,
+    label_type_of,
+    typed,
+)
 from firstsight.labels import class_names, one_each
 from firstsight.limits import MAX_CLASSES
 from firstsight.names import History
@@ -62,6 +69,7 @@ class Model(Generic[SettingsType]):
     name: ClassVar[str]
     algorithm_type: ClassVar[Any]  # An `Algorithm`, whose constructor takes the settings.
     settings_type: type[SettingsType]
+    unknown_label: object = None  # If set, what `predict` gives a row that has no class.
 
     def __init__(self, executor: Executor | None, settings: dict[str, Any]) -> None:
         self.settings_type.check_names(settings)
@@ -159,7 +167,10 @@ class Model(Generic[SettingsType]):
         return list(map(describer.row, X, *(values.tolist() for values in columns)))
 
     def _typed(self, labels: Records, codes: Indices) -> Records:
-        return labels[codes]
+        """`labels[codes]`, in the type that `fit` was given."""
+        if self.unknown_label is None and self._label_type == "str":
+            return labels[codes]
+        return column([typed(a, self._label_type, self.unknown_label) for a in labels], codes)
 
     # Teaching.
 

@@ -71,13 +71,32 @@ def test_a_result_depends_on_neither_neighbours_nor_earlier_batches(earlier, val
     assert outcomes(decoder.decode(values)) == alone
 
 
+def carefully(value, schema):
+    try:
+        example = careful.read(careful.parse(value), Fields.of(schema, "features", "label", "id"))
+    except Unusable as error:
+        return error.reason, error.detail
+    return schema.expand(np.array([example.coded])).tolist()[0], repr(example.id), example.label
+
+
 @settings(max_examples=300)
 @given(valid)
 def test_the_fast_path_agrees_with_the_careful_one(value):
-    try:
-        example = careful.read(careful.parse(value), Fields.of(SCHEMA, "features", "label", "id"))
-        [row] = SCHEMA.expand(np.array([example.coded])).tolist()
-        expected = (row, repr(example.id), example.label)
-    except Unusable as error:
-        expected = (error.reason, error.detail)
-    assert outcomes(Decoder(SCHEMA).decode([value])) == [expected]
+    assert outcomes(Decoder(SCHEMA).decode([value])) == [carefully(value, SCHEMA)]
+
+
+ODD = ["-0", "1E2", "1e999", str(2**64), "01", "true", "null", '"7"', '"1,2"', "[]", "[1]", "[1,2]"]
+items = st.one_of(
+    *[st.floats(-1e38, 1e38).map(repr), st.integers().map(str)] * 2, st.sampled_from(ODD)
+)
+arrays = st.lists(items, max_size=3).map(lambda items: f"[{', '.join(items)}]") | items
+labels = st.sampled_from(["0", "1", "true", "false", "1.0", '"1"', "null", "[1]"])
+
+
+@settings(max_examples=200)
+@given(st.lists(st.tuples(arrays, labels), max_size=8), st.sampled_from([1, 2]), st.booleans())
+def test_no_array_of_numbers_lends_any_to_its_neighbours(parts, length, beside_a_field):
+    names = [f"v[{at}]" for at in range(length)] + ["w"] * beside_a_field
+    schema = Schema(tuple(map(Feature, names)))
+    values = [f'{{"v": {array}, "w": 3, "label": {label}}}'.encode() for array, label in parts]
+    assert outcomes(Decoder(schema).decode(values)) == [carefully(v, schema) for v in values]

@@ -83,12 +83,13 @@ class Batch:
         return [""] * len(self.X) if self.truth is None else self.truth.tolist()
 
     def decisions(self, result: Result) -> Decisions:
-        places = self.sources[:, 0], self.sources[:, 1]
-        verdicts = result.codes, result.legend, result.scores, result.thresholds
+        partitions, offsets = self.sources[:, 0], self.sources[:, 1]
+        columns = partitions, offsets, result.codes, result.legend, result.scores, result.thresholds
         if self.block is None:
-            values = encode_decisions(self.ids, *places, *verdicts)
-            return Decisions(values, self.valid, self.keys, places[0])
-        answers = encode_arrow_decisions(self.block, *places, *verdicts)
+            return Decisions(
+                encode_decisions(self.ids, *columns), self.valid, self.keys, partitions
+            )
+        answers = encode_arrow_decisions(self.block, *columns)
         asked = [at for at, values in enumerate(answers) for _ in values]
         inputs, keys = [self.valid[at] for at in asked], [self.keys[at] for at in asked]
         return Decisions(list(chain(*answers)), inputs, keys, self.run.partitions[asked])

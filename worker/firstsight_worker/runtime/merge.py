@@ -21,10 +21,11 @@ from firstsight_worker.kafka.reading import is_end, known_end, place
 from firstsight_worker.kafka.topics import Topics
 from firstsight_worker.runtime.batch import Run, column
 
-RUN_MESSAGES = 1000  # A longer run no longer fits the processor's cache, and is slower.
+RUN_MESSAGES = 4000  # Each run has a fixed cost, and a longer one saves no more of it.
 RUN_BYTES = 4 << 20
 HELD_BYTES = 128 << 20  # Beyond this, the partitions that are ahead are not fetched.
 PATIENCE_SECONDS = 1.0  # For a partition that has messages and does not deliver them.
+_LIVE_MESSAGES = 2000  # A shard that has caught up may fall this far behind, and still not wait.
 _MESSAGE_OVERHEAD = 250  # The bytes that Python needs for a message, apart from its value.
 _TIME_BITS, _OFFSET_BITS = 42, 21
 
@@ -124,7 +125,7 @@ class MergedInput:
     def has_backlog(self) -> bool:
         """Whether the broker holds much more than has been read."""
         lags = ((self.known_end(p) or offset) - offset for p, offset in self._next.items())
-        return sum(lags) > 10 * self._run_messages
+        return sum(lags) > 3 * self._run_messages
 
     def known_end(self, partition: int) -> int | None:
         return known_end(self._reader, self._topic, partition)
@@ -152,16 +153,22 @@ class MergedInput:
         sizes = column(len, messages) + _MESSAGE_OVERHEAD
         total = int(sizes.sum())
         self._run_messages = max(2, min(RUN_MESSAGES, RUN_BYTES * len(messages) // total))
-        offsets = column(Message.offset, messages)
         if len(self._next) == 1:
-            (partition,) = self._next
-            self._next[partition] = int(offsets[-1]) + 1
+            (partition,), (_, first), (_, last) = (
+                self._next,
+                place(messages[0]),
+                place(messages[-1]),
+            )
+            has_gaps = last - first >= len(messages)
+            offsets = column(Message.offset, messages) if has_gaps else np.arange(first, last + 1)
+            self._next[partition] = last + 1
             run = Run(messages, np.full(len(messages), partition), offsets)
             self._ready += (run.part(rows.start, rows.stop) for rows in _runs(sizes))
             return
         if not self._held:
             self._progressed = time.monotonic()
         slots, partitions = self._shelf.put(messages), column(Message.partition, messages)
+        offsets = column(Message.offset, messages)
         times = np.fromiter(map(itemgetter(1), map(Message.timestamp, messages)), np.int64)
         self._held.append(_Held(slots, partitions, offsets, sizes, times))
         self._unsorted_bytes += total
@@ -203,12 +210,12 @@ class MergedInput:
         for partition in self._next.keys() - self._silent:
             read = max(self._next[partition], self.ends.get(partition, 0))
             if (end := self.known_end(partition)) is None:
-                behind[partition] = RUN_MESSAGES
+                behind[partition] = _LIVE_MESSAGES // 2
             elif end > read and drained and self.ends.get(partition) == read:
                 self._silent.add(partition)  # The rest is in a transaction that is still open.
             elif end > read:
                 behind[partition] = end - read
-        self._live = sum(behind.values()) <= (2 * RUN_MESSAGES if self._live else 0)
+        self._live = sum(behind.values()) <= (_LIVE_MESSAGES if self._live else 0)
         return set() if self._live else set(behind)
 
     def _throttle(self, held: _Held) -> None:

@@ -1,6 +1,6 @@
 """Decisions as messages: JSON for each JSON or Avro example, and Arrow for each Arrow message."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -39,7 +39,8 @@ def encode_decisions(
     thresholds: np.ndarray,
 ) -> list[bytes]:
     """One message per decision. A score that is not finite becomes `null`."""
-    columns = [partitions, offsets, legend.labels[codes], legend.kinds[codes], scores, thresholds]
+    labels, kinds = legend.labels[codes], legend.kinds[codes]
+    columns: list[np.ndarray] = [partitions, offsets, labels, kinds, scores, thresholds]
     if (legend.origins != legend.labels).any():
         columns.append(np.array(_named_patterns(legend.origins, legend.labels), object)[codes])
     return list(map(_encode, map(Decision, ids, *(column.tolist() for column in columns))))
@@ -135,7 +136,7 @@ def _compact(batch: Any) -> Any:
     return pa.record_batch(columns, batch.schema.names)
 
 
-def _named_patterns(origins: Sequence[str], labels: Sequence[str]) -> list[str | None]:
+def _named_patterns(origins: Iterable[str], labels: Iterable[str]) -> list[str | None]:
     return [
         origin if origin != label and origin.startswith(PATTERN_PREFIX) else None
         for origin, label in zip(origins, labels, strict=True)
