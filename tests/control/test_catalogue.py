@@ -127,6 +127,14 @@ def test_what_is_announced_again_counts_once():
     assert undo_for(catalogue.life(pattern), catalogue.history).fields == {"clear": "yes"}
 
 
+def test_a_pattern_that_a_new_model_inherits_is_compared_with_that_models_classes():
+    catalogue = catalogue_of(
+        *new("NP-1", centre={"heat": 9.0}, nearest_class="normal", rows=((0, 7),)),
+        event("inherited", "NP-1", epoch=1, centre={"heat": 9.0}, nearest_class="idle"),
+    )
+    assert [(p.nearest_class, p.rows) for p in catalogue.patterns()] == [("idle", ("0:7",))]
+
+
 def test_a_question_is_open_until_its_row_is_labelled():
     asked = [event("asked", "unknown", rows=(row,)) for row in ((0, 7), (1, 3, 9), (0, 8))]
     catalogue = catalogue_of(*asked, event("answered", "unknown", rows=((0, 7),), label="leak"))

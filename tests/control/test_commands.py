@@ -69,6 +69,14 @@ def test_show_and_explain_give_messages_as_they_were_sent(fleet, run):
     assert "there is no pattern" in run("show NP-99", 1)
 
 
+def test_explain_does_not_pass_off_an_old_snapshot_as_the_detector_of_now(fleet, run, monkeypatch):
+    assert fleet.pumps.decide("leak") == fleet.leak
+    line = f"explain 0:{fleet.pumps.sent - 1} --json"
+    assert run(line)["label_now"] == fleet.leak
+    monkeypatch.setattr("firstsight_worker.control.fleet._MAX_REPLAY", 0)
+    assert run(line)["label_now"] in (None, fleet.leak)  # The latter, if it has just taken one.
+
+
 def test_a_row_of_an_arrow_message_on_another_shard_is_known_by_its_index(rig, run):
     pumps = Pumps(rig, partitions=2)
     rig.thread(shards=2).ready()

@@ -32,7 +32,5 @@ def test_the_tutorial_goes_from_a_bare_topic_to_a_named_pattern(rig, request, mo
         assert "What sets it apart from normal\n  vibration" in shown
         shell(name + again)
         rig.wait_until_at(120_000)
-        assert re.findall("It was unknown|called cavitation", shell(explain)) == [
-            "It was unknown",
-            "called cavitation",
-        ]
+        verdicts = re.findall(r"(?:It was|called|call it) (?:unknown|cavitation)", shell(explain))
+        assert verdicts == ["It was unknown", "call it cavitation", "called cavitation"]

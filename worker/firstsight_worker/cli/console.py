@@ -44,7 +44,7 @@ def console(
     kafka: groups.Kafka,
     decoding: groups.Decoding,
 ) -> None:
-    """See the patterns in a browser, name them, and answer the detector's questions.
+    """See and name patterns, and answer questions, in a browser.
 
     On any address but loopback it needs a password, in FIRSTSIGHT_CONSOLE_PASSWORD.
     """

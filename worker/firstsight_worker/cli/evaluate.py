@@ -57,7 +57,9 @@ def evaluate(
     *,
     reading: groups.TrainingFile,
 ) -> None:
-    """Decide a file's rows as the worker would, without Kafka, and score the decisions.
+    """Decide a file's rows without Kafka, and score the decisions.
+
+    They are the decisions that the worker would make.
 
     With several detectors, --json prints {"rows": ..., "detectors": [one object each]}.
     """

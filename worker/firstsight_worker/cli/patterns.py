@@ -12,7 +12,7 @@ _STRETCHES = 12  # Of the decisions topic, in which `show` looks for later rows.
 
 
 def patterns(*, json: options.Json = False, kafka: groups.Kafka) -> None:
-    """List the patterns found so far, and the detector's open questions.
+    """List the patterns found so far, and the open questions.
 
     Unnamed patterns come first, and then the largest. Those of an earlier model come last, and are
     marked as retired.
@@ -91,7 +91,7 @@ def export(
     kafka: groups.Kafka,
     decoding: groups.Decoding,
 ) -> None:
-    """Save the running detector, with all it has learned, as a model file."""
+    """Save all that the workers have learned as a model file."""
     from firstsight_worker.cli.cluster import Cluster
     from firstsight_worker.control.export import current_model
 

@@ -38,7 +38,10 @@ def train(
     kafka_config: groups.KafkaConfig = None,
     schema_registry: groups.SchemaRegistry = None,
 ) -> None:
-    """Learn the known classes from a file or a topic, say what to expect, and save the model."""
+    """Learn the known classes from a file or a topic.
+
+    It says how it read the rows and what to expect of the model, and saves the model.
+    """
     if bool(file) == bool(topic):
         context.fail("give FILE, or - for standard input, or else --topic")
     if topic and not brokers:

@@ -161,7 +161,10 @@ class Watch:
         if not self._looks or (self._trouble and self._trouble.serious):
             fleet.connection.check()
         if not partition_count(fleet.connection, fleet.topics.state):
-            advice = "Start one with `firstsight run`, or give the console the workers' `--name`."
+            advice = (
+                "Start one with `firstsight run`, or give the console the workers' `--name`. "
+                f"A worker does nothing until the topic `{fleet.topics.examples}` exists."
+            )
             return Trouble(f"No worker has run under the name {name}.", advice)
         if fleet.read_state():
             self._moved = time.monotonic()

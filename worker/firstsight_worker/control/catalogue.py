@@ -75,6 +75,7 @@ class TimedEvent(NamedTuple):
 class _Origin(NamedTuple):
     pattern: Pattern
     rows: bytes
+    epoch: int  # Of the model whose classes it is compared with.
 
 
 class Catalogue:
@@ -151,8 +152,11 @@ class Catalogue:
             self._announced.add(key)
         for each in filter(None, (name, event.into)):
             self._lives[each].append(timed)
-        if event.type in ("new", "inherited") and name not in self._origins:
-            self._origins[name] = _origin(event)
+        if event.type in ("new", "inherited"):
+            if not (origin := self._origins.get(name)):
+                self._origins[name] = _origin(event)
+            elif event.centre and event.epoch > origin.epoch:
+                self._origins[name] = _described_again(origin, event)
         if event.size:
             seen = self._founders.get(name) or Sighting(0, timestamp, 0)
             rows = event.size if event.type == "inherited" else event.size + seen.rows
@@ -212,7 +216,16 @@ def _origin(event: Event) -> _Origin:
         partition=event.partition,
         offsets=event.offsets[:_LISTED_ROWS],
     )
-    return _Origin(pattern, msgspec.json.encode(_rows(event)))
+    return _Origin(pattern, msgspec.json.encode(_rows(event)), event.epoch)
+
+
+def _described_again(origin: _Origin, event: Event) -> _Origin:
+    """A new model may have other classes and features. The founding rows stay."""
+    old = origin.pattern
+    rows = {"rows": old.rows, "partition": old.partition, "offsets": old.offsets}
+    return _Origin(
+        msgspec.structs.replace(_origin(event).pattern, **rows), origin.rows, event.epoch
+    )
 
 
 def _rows(event: Event) -> Sequence[tuple[int, ...]]:

@@ -27,7 +27,9 @@ from firstsight_worker.runtime.checkpoint import Checkpoint, Saved, read_shards
 from firstsight_worker.runtime.lookup import Archive
 from firstsight_worker.runtime.receipts import workers
 
-_MAX_REPLAY = 100_000  # Rows. Past that, a snapshot has to do, since catching up would be slow.
+# Rows to decide again after a snapshot, which comes about every 200,000 messages. Arrow messages
+# can hold far more, and then the snapshot has to do, since catching up would be slow.
+_MAX_REPLAY = 250_000
 _MODEL_SECONDS = 2, 30  # A detector is kept for at least the first, and at most the second.
 
 _decode_event = msgspec.json.Decoder(Event).decode
@@ -125,6 +127,11 @@ class Fleet(ExitStack):
             self._loaded[shard] = loaded = _Loaded(model, checkpoint, made)
         return loaded.model
 
+    def has_seen(self, row: Place) -> bool:
+        """Whether the copy that `detector` last gave for this row was made after the row came."""
+        loaded = self._loaded.get(row.partition % len(self.shards))
+        return loaded is not None and _covers(loaded.checkpoint, row)
+
     def originals(self, places: Iterable[Place]) -> list[Original]:
         topic, decoder = self.topics.examples, self._decoder_for(self.detector().schema)
         with self._lookup_lock:
@@ -144,10 +151,14 @@ class Fleet(ExitStack):
 _QUICK = {"fetch_wait_max_ms": 5, "max_partition_fetch_bytes": 256 << 10}
 
 
+def _covers(checkpoint: Checkpoint, row: Place) -> bool:
+    return row.offset < checkpoint.offsets.get(row.partition, 0)
+
+
 def _outdated(loaded: _Loaded, saved: Saved, needed: list[Place]) -> bool:
     then, now, age = loaded.checkpoint, saved.checkpoint, time.monotonic() - loaded.time
     if (then.epoch, then.shards) != (now.epoch, now.shards):
         return True
-    seen = all(row.offset < then.offsets.get(row.partition, 0) for row in needed)
+    seen = all(_covers(then, row) for row in needed)
     current = (then.position, then.cursors) == (now.position, now.cursors)
     return bool(needed) and not current and age > _MODEL_SECONDS[seen]

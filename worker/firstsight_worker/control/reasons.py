@@ -83,8 +83,11 @@ def explain_rows(fleet: Fleet, decisions: Mapping[Place, Decision | None]) -> li
     for originals in by_shard.values():
         for original, found in zip(originals, _explained(fleet, originals), strict=True):
             reason = reasons[original.place]
-            reason.label_now, reason.features = _name_now(fleet, found.label), found.features
+            reason.features = found.features
             reason.nearest = found.nearest and _name_now(fleet, found.nearest)
+            # A copy that is older than the decision says nothing of what has changed since.
+            if reason.label is None or fleet.has_seen(original.place):
+                reason.label_now = _name_now(fleet, found.label)
     return list(reasons.values())
 
 

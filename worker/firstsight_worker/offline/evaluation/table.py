@@ -22,15 +22,15 @@ class Measure(NamedTuple):
 
 
 MEASURES = (
-    Measure("strict_f1", "Strict F1", "mean F1: trained by name, new by one pattern", True),
-    Measure("kept", "Kept", "trained classes' rows with their own name", True),
-    Measure("hidden", "Hidden", "new classes' rows with a trained name", False),
-    Measure("plain_f1", "Plain F1", "mean F1 as given: a pattern is a miss", True),
-    Measure("named_f1", "Named F1", "F1 with the largest patterns named", True),
+    Measure("strict_f1", "Strict F1", "mean F1 of trained and new classes", True),
+    Measure("kept", "Kept", "trained classes' rows named rightly", True),
+    Measure("hidden", "Hidden", "new classes' rows taken for trained", False),
+    Measure("plain_f1", "Plain F1", "mean F1, where a pattern is a miss", True),
+    Measure("named_f1", "Named F1", "F1 if the largest patterns had names", True),
     Measure("cer", "CER", "errors among answered rows", False),
     Measure("unkr", "UnkR", "left unknown, mean of classes", False),
     Measure("macro_f", "Macro F", "F1 among answered rows", True),
-    Measure("m_new", "M_new", "the same as hidden, by its name in the papers", False),
+    Measure("m_new", "M_new", "the papers' name for Hidden", False),
     Measure("f_new", "F_new", "trained classes taken for patterns", False),
     Measure("ami", "AMI", "agreement of labels with classes", True),
 )
@@ -70,7 +70,9 @@ def print_scores(records: Sequence[Record]) -> None:
         row(f"Rows to find '{name}'", cells, "from its first row to its first pattern")
     console(stderr=False).print(table)
     if len(records) > 1 and totals[0]["cer"] is not None:  # The table had no room to say so.
-        console(stderr=False).print(f"{MEASURES[0].title}: {MEASURES[0].meaning}.", style="dim")
+        console(stderr=False).print(
+            f"{MEASURES[0].title} is the {MEASURES[0].meaning}.", style="dim"
+        )
     if (unlisted := len(found[0]) - _MAX_NEW_CLASSES) > 0:
         console().print(f"--json lists the other new classes ({unlisted:,}).")
     if totals[0]["cer"] is None:
