@@ -16,7 +16,7 @@ from firstsight.engine import teaching
 from firstsight.label_types import column, typed
 from firstsight.labels import class_names
 from firstsight.model import Model, SettingsType, locked
-from firstsight.numeric.kernel import Floats, Indices, Records
+from firstsight.numeric.kernel import Floats, Records
 
 WARM_UP_ROWS = 200  # An untrained detector trains on the first this many that `learn_one` gets.
 
@@ -48,11 +48,6 @@ class Detector(Model[SettingsType]):
             defaults = cls().get_params().items()
             parameters = [inspect.Parameter(name, keyword, default=v) for name, v in defaults]
             cls.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-
-    def _typed(self, labels: Records, codes: Indices) -> Records:
-        if self.unknown_label is None and self._label_type == "str":
-            return labels[codes]
-        return column([typed(a, self._label_type, self.unknown_label) for a in labels], codes)
 
     # scikit-learn.
 

@@ -1,5 +1,6 @@
 """The `firstsight` command. Each subcommand imports its heavy libraries only when it runs."""
 
+import gc
 import io
 import os
 import sys
@@ -53,6 +54,7 @@ def _about(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Batches, and compiling kernels, make many objects and few cycles.
     # Only training uses BLAS, and lightly. Its idle threads would spin against the consumer's.
     for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(pool, "1")

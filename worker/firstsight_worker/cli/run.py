@@ -118,7 +118,6 @@ def run(
         if trial:
             trial.process_encoded(np.zeros((1, trial.schema.width)))  # Loads its compiled kernels.
         gc.freeze()
-        gc.set_threshold(100_000)  # A batch makes many objects, and no cycles.
         worker.run()
 
 

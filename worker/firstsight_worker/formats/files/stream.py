@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-from firstsight.columns import CellError, Text
+from firstsight.columns import CellError
 from firstsight.errors import InputError
 from firstsight.schema import Schema, in_range, unusable
 
@@ -75,7 +75,7 @@ def _from_records(records: Records, schema: Schema, columns: Columns, step: int)
             ids = partial(_json_ids, examples.ids) if has_ids else None
             skipped = [start + at + reject.index for reject in examples.rejects]
             share, decided = records.progress and records.progress(), decided + len(examples.X)
-            yield Chunk(examples.X, Text.of(examples.labels), ids, share, skipped)
+            yield Chunk(examples.X, examples.truth, ids, share, skipped)
         start += len(chunk)
     if not decided:
         raise InputError(f"no row can be decided; {first}")
