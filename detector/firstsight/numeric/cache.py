@@ -20,6 +20,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import caching, compiler, serialize, sigutils
+from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
 _PACKAGE = Path(__file__).parents[1]
@@ -34,7 +35,8 @@ class KernelCache(caching.NullCache):
         self._name = f"{function.__module__}.{function.__name__}.{sys.implementation.cache_tag}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        # Compiled code needs only the allocator. numba's own cache loads all that compiles too.
+        rtsys.initialize(target_context)
         name = self._file_name(sig, target_context.codegen())
         for folder in _folders():
             with suppress(OSError, EOFError, pickle.UnpicklingError):
