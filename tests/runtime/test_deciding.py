@@ -217,7 +217,7 @@ def test_sigterm_and_restart_give_each_record_one_decision_and_no_lag(rig):
 def test_the_worker_waits_for_its_input_topic(rig):
     rig.model = trained("minas")
     health = rig.thread().worker.health
-    wait_for(lambda: health.ready() == f"waiting for the topic {rig.topics.examples}")
+    wait_for(lambda: health.ready() == f"waiting for the topic {rig.topics.examples} to be created")
     rig.prepare(rig.model).send([GOOD])
     assert rig.read("decisions", 1)[0]["id"] == "good"
 

@@ -1,4 +1,4 @@
-"""`python -m firstsight_worker.warmup` compiles every detector's kernels into the cache on disk."""
+"""`python -m firstsight_worker.warmup` compiles every kernel into the cache on disk."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import firstsight
 import msgspec.inspect
 import numpy as np
+
+from firstsight_worker.formats.messages import Decoder
 
 
 def warm_up() -> None:
@@ -24,6 +26,7 @@ def warm_up() -> None:
             if model.takes_labels:
                 model.partial_fit(stream[::5], spells[::5])
                 model.ask(1)
+    Decoder(model.schema).decode([b'{"features": [1, 2, 3]}'])
 
 
 def _variants(settings: Any) -> Iterator[dict[str, Any]]:

@@ -20,7 +20,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import caching, compiler, serialize, sigutils
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 from numba.misc.appdirs import AppDirs
 
 _PACKAGE = Path(__file__).parents[1]

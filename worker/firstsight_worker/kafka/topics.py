@@ -90,7 +90,8 @@ def require(connection: Connection, topic: str) -> int:
     """The number of partitions of a topic that a worker should have created."""
     if count := partition_count(connection, topic):
         return count
-    raise Stop(f"there is no topic {topic}; has `firstsight run` been started with this --name?")
+    advice = "`firstsight run` creates it, with this --name, once its input topic exists"
+    raise Stop(f"there is no topic {topic}; {advice}")
 
 
 def ensure(connection: Connection, topics: Topics, role: Role, partitions: int) -> Shape:

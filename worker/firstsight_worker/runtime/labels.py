@@ -3,8 +3,7 @@
 from typing import Any
 
 import msgspec
-from firstsight.labels import class_name
-from firstsight.limits import MAX_NAME_LENGTH
+from firstsight.labels import check_length, class_name
 from firstsight.names import MINTED
 
 
@@ -91,8 +90,7 @@ def parse(value: bytes | None) -> LabelMessage:
         raise ValueError('the message has no "class", "into" or "unmerge"')
 
     label = class_name(fields.label)
-    if len(label) > MAX_NAME_LENGTH:
-        raise ValueError(f"the class is over {MAX_NAME_LENGTH:,} characters")
+    check_length(label)
     place = fields.partition, fields.offset
     if fields.pattern is not None and None in place:  # A decision has both, and is about a row.
         return NamePattern(_pattern(fields.pattern), label or None)

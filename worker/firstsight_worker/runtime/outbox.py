@@ -16,6 +16,7 @@ from firstsight_worker.kafka.errors import patiently, timed_out
 from firstsight_worker.kafka.reading import place
 from firstsight_worker.kafka.topics import Role, Shape
 from firstsight_worker.logs import log
+from firstsight_worker.monitoring.caps import MAX_FOUND
 from firstsight_worker.runtime.batch import Decisions, Refusal
 from firstsight_worker.runtime.checkpoint import RECORD_BYTES, Counts
 from firstsight_worker.runtime.config import Config
@@ -24,7 +25,6 @@ LAYOUT = "layout"  # The owner of the transactions that change the layout. Other
 
 _COMMIT_SECONDS = 25.0  # Time for a new leader to be elected, within the transaction's timeout.
 _ABORT_SECONDS = 1.0
-_MAX_FOUND = 20
 _MAX_HEADER_BYTES = 8 << 10
 _TRACING = (
     *("traceparent", "tracestate", "baggage", "b3", "x-b3-", "uber-trace-id", "sentry-trace"),
@@ -97,7 +97,7 @@ class Outbox:
             counts.events[event.type] = counts.events.get(event.type, 0) + 1
             if event.type == "new":
                 found = [*counts.found.items(), (event.pattern, time.time())]
-                counts.found = dict(found[-_MAX_FOUND:])
+                counts.found = dict(found[-MAX_FOUND:])
                 log.info("shard %d: new pattern %s", event.shard, event.pattern)
 
     def reject(self, refusal: Refusal, counts: Counts) -> None:

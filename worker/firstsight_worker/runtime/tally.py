@@ -36,12 +36,11 @@ class Tally(msgspec.Struct):
 
     def count_decisions(self, partitions: Indices, codes: Indices, kinds: Records) -> None:
         """`kinds` gives the kind of each code."""
-        counts = np.bincount(partitions * len(kinds) + codes)
-        cells = np.flatnonzero(counts)
-        for cell, rows in zip(cells.tolist(), counts[cells].tolist(), strict=True):
-            partition, code = divmod(cell, len(kinds))
-            by_kind = self.decisions.setdefault(partition, {})
-            by_kind[kinds[code]] = by_kind.get(kinds[code], 0) + rows
+        for kind in dict.fromkeys(kinds[np.bincount(codes).nonzero()]):
+            counts = np.bincount(partitions[(kinds == kind)[codes]])
+            for partition in counts.nonzero()[0].tolist():
+                by_kind = self.decisions.setdefault(partition, {})
+                by_kind[kind] = by_kind.get(kind, 0) + int(counts[partition])
 
     def sight(
         self, codes: Indices, origins: Mapping[int, str], timestamp: Callable[[int], int]

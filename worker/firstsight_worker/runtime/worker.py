@@ -89,7 +89,8 @@ class Worker:
     def _topics(self) -> dict[Role, Shape]:
         connection, topics = self._config.connection, self._config.topics
         while not (partitions := partition_count(connection, topics.examples)):
-            self.health.wait("worker", f"waiting for the topic {topics.examples}", logging.WARNING)
+            reason = f"waiting for the topic {topics.examples} to be created"
+            self.health.wait("worker", reason, logging.WARNING)
             self.stopping.wait(0.5)
             self._check()
         roles: dict[Role, int] = {"examples": partitions, "decisions": partitions}

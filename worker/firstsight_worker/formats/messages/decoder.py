@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from firstsight_worker.formats.messages import careful, envelopes
 from firstsight_worker.formats.messages.examples import Block, Examples, is_arrow
+from firstsight_worker.formats.messages.fast_path import Part, distinct, parsers
 from firstsight_worker.formats.messages.fields import Fields
 from firstsight_worker.formats.messages.registry import Registry, read_record
 from firstsight_worker.formats.messages.rejects import Reject, Unusable
-from firstsight_worker.formats.messages.shapes import Part, distinct, shapes
 
 if TYPE_CHECKING:
     from firstsight_worker.formats.messages.arrow import ArrowDecoder
@@ -45,7 +45,7 @@ class Decoder:
         self._schema = schema
         self._registry = registry
         self._fields = Fields.of(schema, features_field, label_field, id_field)
-        self._shapes = shapes(self._fields)
+        self._parsers = parsers(self._fields)
 
     def decode(self, values: Sequence[bytes | None]) -> Examples:
         """Raises `RegistryUnavailable` if a schema cannot be fetched now; try the batch again."""
@@ -55,16 +55,16 @@ class Decoder:
         arrow = [row for row in left if is_arrow(values[row])]
         left = sorted(set(left).difference(arrow))
         parts = []
-        for shape in list(self._shapes):
-            if pending and (part := shape.read(values, pending)):
+        for parser in list(self._parsers):
+            if pending and (part := parser.read(values, pending)):
                 parts.append(part)
                 whole = len(part.rows) == len(pending)
                 pending = [] if whole else sorted(set(pending).difference(part.rows))
                 if 2 * len(part.rows) > len(values):  # the next batch is likely the same
-                    self._shapes.sort(key=lambda other: other is not shape)
+                    self._parsers.sort(key=lambda other: other is not parser)
         rejects: list[Reject] = []
         if left or pending or not parts:
-            parts.append(self._read_carefully(values, sorted(left + pending), rejects))
+            parts.append(self._read_slowly(values, sorted(left + pending), rejects))
         rows, coded, ids, truth = parts[0] if len(parts) == 1 else _merged(parts)
         return Examples(self._schema.expand(coded), rows, ids, truth, rejects, arrow)
 
@@ -96,7 +96,7 @@ class Decoder:
 
         return ArrowDecoder(self._fields)
 
-    def _read_carefully(
+    def _read_slowly(
         self, values: Sequence[bytes | None], rows: list[int], rejects: list[Reject]
     ) -> Part:
         found = {}
