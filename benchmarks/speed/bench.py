@@ -8,7 +8,7 @@ import time
 import venv
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -103,11 +103,7 @@ class Bench(ExitStack):
 
     def peer(self, name):
         """The Python of a peer's environment."""
-        python = self._peers.resolve() / name / "bin" / "python"
-        if not python.exists():
-            venv.create(python.parents[1], with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS[name]], check=True)
-        return python
+        return _installed(self._peers.resolve() / name)
 
     @cached_property
     def peers(self):
@@ -119,6 +115,15 @@ class Bench(ExitStack):
             "Kafka Streams": [*java, SCRIPTS / "PassThrough.java"],
             "Quix Streams": [self.peer("quix"), SCRIPTS / "quix_passthrough.py"],
         }
+
+
+@cache
+def _installed(folder):
+    python = folder / "bin" / "python"
+    if not python.exists():
+        venv.create(folder, with_pip=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS[folder.name]], check=True)
+    return python
 
 
 def succeeded(command):

@@ -18,7 +18,7 @@ from tests.waiting import wait_for
 
 ROWS = 1_800_000
 WARM_ROWS = 20_000
-ARROW_ROWS = 2000  # In a message.
+ARROW_ROWS, FEW_ARROW_ROWS = 2000, 100  # In a message.
 LABELS_A_SECOND = 1000
 MILLIONS = (1, 5, 10, 15, 20, 25, 30)  # Of rows, at which memory is measured.
 
@@ -34,19 +34,19 @@ def _peer_rates(bench, name, values, count, partitions=1):
         return drain(rig, [start_peer(rig, bench.peers[name])], warm, warm + count * 0.97, 5)
 
 
-def _arrow_rates(bench, passes):
-    values = bench.messages("--arrow", ARROW_ROWS)
+def _arrow_rates(bench, rows, passes):
+    values = bench.messages("--arrow", rows)
     with bench.rig(bench.backlog(values, passes * len(values))) as rig:
         last = passes * len(values) * 0.95
-        rates = drain(rig, [start_worker(rig)], WARM_ROWS // ARROW_ROWS, last, exact=True)
+        rates = drain(rig, [start_worker(rig)], WARM_ROWS // rows, last, exact=True)
     return rates.times(len(bench.stream.X) / len(values))
 
 
-def _compare(peers, ours):
+def _compare(peers, others):
     header(
         "", "Rows per CPU second", "Rows/s", *(f"Times {n.replace('The', 'the')}" for n in peers)
     )
-    for name, rates in (peers | ours).items():
+    for name, rates in (peers | others).items():
         ratios = (f"{rates.cpu / peer.cpu:.2f}" for peer in peers.values())
         row(name, rate(rates.cpu), rate(rates.wall), *ratios)
 
@@ -55,19 +55,23 @@ def beside_peers(bench):
     """The worker and its peers, on one partition unless a row says otherwise"""
     values, passes = bench.messages(), -(-2 * ROWS // len(bench.stream.X))
     peers = {name: _peer_rates(bench, name, values, ROWS) for name in bench.peers}
-    ours = {
-        "Worker, JSON": _worker_rates(bench, values, ROWS),
+    text, arrow = _worker_rates(bench, values, ROWS), _arrow_rates(bench, ARROW_ROWS, passes)
+    others = {
+        "Worker, JSON": text,
+        f"Worker, Arrow, {ARROW_ROWS:,} rows a message": arrow,
+        f"Worker, Arrow, {FEW_ARROW_ROWS} rows a message": _arrow_rates(bench, FEW_ARROW_ROWS, 3),
         "Worker, JSON, 64 partitions": _worker_rates(bench, values, ROWS, 64),
-        f"Worker, Arrow, {ARROW_ROWS:,} rows a message": (arrow := _arrow_rates(bench, passes)),
     }
-    _compare(peers, ours)
+    for name in ("The bare loop", "Kafka Streams"):
+        others[f"{name}, 64 partitions"] = _peer_rates(bench, name, values, ROWS, 64)
+    _compare(peers, others)
     library = process_rate(bench.stream.model, np.tile(bench.stream.X, (passes, 1)), repeats=1)
-    size, cores = np.mean(list(map(len, values))), [math.ceil(1e7 / r.cpu) for r in ours.values()]
+    size, cores = np.mean(list(map(len, values))), [math.ceil(1e7 / r.cpu) for r in (arrow, text)]
     note(
         f"A JSON message has {size:.0f} bytes. On the same rows, the library decides "
-        f"{rate(library)} per CPU second, so the worker with Arrow has {arrow.cpu / library:.0%} "
-        f"of its rate. Ten million rows a second would keep {cores[-1]} cores busy as Arrow, or "
-        f"{cores[0]} as JSON."
+        f"{rate(library)} per CPU second, so the worker with {ARROW_ROWS:,} rows a message has "
+        f"{arrow.cpu / library:.0%} of its rate. Ten million rows a second would keep {cores[0]} "
+        f"cores busy as Arrow, or {cores[1]} as JSON."
     )
 
 
