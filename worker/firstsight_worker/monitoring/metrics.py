@@ -35,12 +35,12 @@ UNKR = Metric(
     "Unknown rate since the start, the mean over true classes, on this worker's shards.",
 )
 SILENCE = Metric(
-    "firstsight_loop_silence_seconds", "gauge", "Time since the loop last made a healthy turn."
+    "firstsight_loop_silence_seconds", "gauge", "Time since the worker was last running and ready."
 )
 FAILURES = Metric(
     "firstsight_failures_total",
     "counter",
-    "Failed transactions and recoveries, after each of which a shard was recovered.",
+    "Times that a shard had to start again from its last commit.",
 )
 LATENCY = Metric(
     "firstsight_latency_seconds",
@@ -138,7 +138,7 @@ OF_SHARD: tuple[tuple[Metric, Callable[[Status], Reading]], ...] = (
         lambda status: _from_zero(get_args(EventType), status.events),
     ),
     (
-        _counter("gaps", "Times that a shard went on without the replay that recovery needs."),
+        _counter("gaps", "Times that a shard went on from a snapshot with no replay."),
         lambda status: status.gaps,
     ),
     (
@@ -171,7 +171,7 @@ OF_SHARD: tuple[tuple[Metric, Callable[[Status], Reading]], ...] = (
         },
     ),
     (
-        _gauge("unknowns_held", "Unknown examples in the short-term memory."),
+        _gauge("unknowns_held", "Unknown examples that are kept for discovery."),
         lambda status: status.census.unknowns_held,
     ),
     (
