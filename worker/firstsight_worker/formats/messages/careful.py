@@ -1,4 +1,7 @@
-"""One message at a time: the full rules of what an example is, and a reason for each refusal."""
+"""The slow path, which reads one message at a time.
+
+It has the full rules of what an example is, and a reason for each refusal.
+"""
 
 import json
 import math
