@@ -12,7 +12,7 @@ from firstsight.numeric.kernel import Indices, Mask
 
 def evict(state: State[Any], schedule: Schedule) -> None:
     """Past the caps, the micro-clusters longest unused go to sleep, and then are forgotten."""
-    if len(state.clusters) > schedule.max_clusters:
+    if np.count_nonzero(~_is_trained(state, state.clusters["id"])) > schedule.max_clusters:
         stalest = _stalest(state, "clusters", schedule.max_clusters)
         state.sleep(np.isin(state.clusters["id"], stalest))
     if len(state.sleepers) > schedule.max_sleepers:
@@ -28,10 +28,14 @@ def _stalest(state: State[Any], table: str, cap: int) -> Indices:
     rows = getattr(state, table).rows
     rows = rows[np.argsort(-rows["last_seen"], kind="stable")]
     freshest = np.unique(rows["label"], return_index=True)[1]
-    spared = (rows["id"] > 0) & (rows["id"] <= state.clock.trained_clusters)
+    spared = _is_trained(state, rows["id"])
     spared[freshest] |= state.codebook.known[rows["label"][freshest]]
     ids: Indices = rows["id"][~spared][cap:]
     return ids
+
+
+def _is_trained(state: State[Any], ids: Indices) -> Mask:
+    return (ids > 0) & (ids <= state.clock.trained_clusters)
 
 
 def in_use(state: State[Any], schedule: Schedule) -> Mask:

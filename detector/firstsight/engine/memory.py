@@ -54,6 +54,11 @@ class Memory:
             column[self._stop : stop] = values
         self._start, self._stop = max(self._start, stop - self.capacity), stop
 
+    def find(self, positions: Indices) -> Indices:
+        """The index of the row at each position, or -1 if it is not held."""
+        places = self.positions.searchsorted(positions)
+        return np.where(np.append(self.positions, -2)[places] == positions, places, -1)
+
     def expire(self, before: int) -> None:
         """Drop the rows that came before this position."""
         if self._start < self._stop and self._columns[1][self._start] < before:
@@ -82,7 +87,7 @@ class Memory:
 
         def moved(column: np.ndarray) -> np.ndarray:
             grown = np.empty((len(rows) + spare, *column.shape[1:]), column.dtype)
-            grown[: len(rows)] = column[rows]
+            column.take(rows, 0, grown[: len(rows)], "clip")
             return grown
 
         self._columns = tuple(moved(column[self._start : self._stop]) for column in self._columns)

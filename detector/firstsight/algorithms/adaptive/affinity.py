@@ -2,68 +2,51 @@
 
 import numpy as np
 
-from firstsight.algorithms.adaptive.records import State
+from firstsight.algorithms.adaptive.constants import INSIDE, JUMP, MARGIN
+from firstsight.algorithms.adaptive.records import AdaptiveSettings, State
 from firstsight.engine import NO_LABEL, Clusters
-from firstsight.numeric.distance import pairwise
-from firstsight.numeric.kernel import Indices, Points
-
-CLASS_AFFINITY = 0.85  # A group joins a trained class with more affinity than this.
-ABSENT_AFFINITY = 0.35  # This much is enough if the class's own ground has emptied.
-PATTERN_AFFINITY = 0.6  # This much joins a pattern.
-EXTENTS = 4.0  # Affinity falls to 0 at this many extents from the label.
+from firstsight.numeric.distance import pairwise, to_lanes
+from firstsight.numeric.kernel import Mask, Points
 
 _OVERDUE = 10  # A class is not absent until it would usually have had this many rows.
-_MEASURED = 48  # About this many of a group's rows are measured.
 
 
 def label_of(
-    state: State, table: Clusters, points: Points, ages: Indices, sensitivity: float, follows: bool
-) -> int:
-    """The label in `table` that a group of rows belongs to, or `NO_LABEL`.
+    state: State, settings: AdaptiveSettings, table: Clusters, candidates: Mask, points: Points,
+    since: float,
+) -> int:  # fmt: skip
+    """The label that rows belong to, among those of the `candidates` in `table`, or `NO_LABEL`.
 
-    Its affinity for the nearest label is 1 on that label's ground. It is 0 halfway to another
-    trained class, and at `EXTENTS` extents in any direction.
+    They must be near it, and much nearer to it than to any trained class besides. A trained class
+    must also have been absent `since` a position. That is how drift looks: old ground empties as
+    new ground fills, whereas a new class comes on top of the old ones.
     """
-    limits, concepts, present = state.own.thresholds, state.codebook.concepts, len(table)
-    if follows:  # A class that has drifted may jump back, as when a worn part is replaced.
-        homes = Clusters(state.clusters.rows[: len(state.own.homes)], state.own.homes)
-        table = Clusters.join(table, homes.take(homes["has_left"] > 0))
-    points = points[:: 1 + len(points) // _MEASURED].copy()
-    squares, labels = pairwise(points, table.lanes, len(table)), table["label"]
+    limits, codebook = state.own.thresholds, state.codebook
+    squares = np.where(candidates, pairwise(points, table.lanes, len(table)), np.inf)
+    labels = codebook.concepts[table["label"]]
+    # A class that has drifted may jump back, as when a worn part is replaced.
+    if len(left := np.flatnonzero(table["has_left"][: len(state.own.homes)])):
+        homes = pairwise(points, to_lanes(state.own.homes[left]), len(left))
+        squares, labels = np.hstack([squares, homes]), np.append(labels, labels[left])
+
     label = int(np.bincount(labels[squares.argmin(axis=1)]).argmax())
-    is_own = concepts[labels] == concepts[label]
-    own = np.where(is_own, squares, np.inf).argmin(axis=1)
-    gaps = squares[np.arange(len(points)), own]
-
-    extents = np.sqrt(
-        max(_median(gaps) - limits.variance, 0) / (limits.extent + limits.deviation_squared)
-    )
-    affinity = 1 - extents * sensitivity / EXTENTS
-    is_rival = ~is_own & (concepts[labels] <= state.codebook.trained)
-    if affinity > ABSENT_AFFINITY and is_rival.any():
-        spans = pairwise(table.centres[own].astype(np.float32), table.lanes, len(table))
-        margins = (squares - gaps[:, np.newaxis])[:, is_rival] / (spans[:, is_rival] + 1e-30)
-        affinity = min(affinity, _median(margins.min(axis=1)))
-
-    if concepts[label] > state.codebook.trained:
-        return label if affinity > PATTERN_AFFINITY else NO_LABEL
-    if not follows:
+    gaps = squares[:, labels == label].min(axis=1)
+    rivals = squares[:, (labels != label) & (labels <= codebook.trained)].min(1, initial=np.inf)
+    # With no other class to measure against, any flood nearby could pass for the only one.
+    radii = JUMP if np.isfinite(rivals).all() else INSIDE
+    is_near = gaps - limits.variance < radii**2 * limits.spread / settings.sensitivity
+    if 2 * np.count_nonzero(is_near & (MARGIN**2 * gaps < rivals)) <= len(points):
         return NO_LABEL
-    if _is_absent(state, label, int(ages[len(ages) // 2])):
-        # With no established rival to measure against, any flood could pass for the class.
-        least = ABSENT_AFFINITY if (table["support"][is_rival] >= 1).any() else CLASS_AFFINITY
-        return label if affinity > least else NO_LABEL
-    is_old_home = _median(own) >= present
-    return label if affinity > CLASS_AFFINITY and not is_old_home else NO_LABEL
+    if label <= codebook.trained and not (
+        settings.follow_drift and _is_absent(state, label, since)
+    ):
+        return NO_LABEL
+    return label
 
 
-def _is_absent(state: State, label: int, span: int) -> bool:
-    """Whether a class has had no typical row in the last `span` rows, and some are overdue."""
-    own = state.clusters.rows[state.clusters["label"] == label]
-    since = state.clock.position - max(span, _OVERDUE / (own["peak"].sum() + 1e-9))
-    return not (own["last_typical"] >= since).any()
-
-
-def _median(values: np.ndarray) -> float:
-    """For a few values, this is several times faster than `np.median`."""
-    return float(np.sort(values)[len(values) // 2])
+def _is_absent(state: State, label: int, since: float) -> bool:
+    """Whether a class has had no typical row since a position, and some are overdue."""
+    table = state.clusters
+    is_own = table["label"] == label
+    since = min(since, state.clock.position - _OVERDUE / (table["peak"][is_own].sum() + 1e-9))
+    return not (table["last_typical"][is_own] >= since).any()

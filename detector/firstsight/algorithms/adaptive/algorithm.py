@@ -1,16 +1,32 @@
 """`adaptive`: micro-clusters that follow their rows, and a neighbour graph that finds new ones."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from msgspec import Meta
 
-from firstsight.algorithms.adaptive import classifier, drift, intake, merging, migration, teaching
+from firstsight.algorithms.adaptive import (
+    classifier,
+    drift,
+    following,
+    graph,
+    ground,
+    intake,
+    migration,
+    teaching,
+)
+from firstsight.algorithms.adaptive.constants import BATCH, CLUSTERS, RECENT_NODES
 from firstsight.algorithms.adaptive.discovery import Discovery
-from firstsight.algorithms.adaptive.graph import MAX_NODES
-from firstsight.algorithms.adaptive.records import LAYOUT, SAMPLER, Own, State, Thresholds
+from firstsight.algorithms.adaptive.records import (
+    LAYOUT,
+    SAMPLER,
+    AdaptiveSettings,
+    Graph,
+    Own,
+    State,
+    Thresholds,
+)
 from firstsight.algorithms.adaptive.scaling import LearnedScaling
-from firstsight.algorithms.adaptive.training import REFERENCE, train
+from firstsight.algorithms.adaptive.training import train
 from firstsight.engine import (
     Algorithm,
     Clusters,
@@ -19,28 +35,19 @@ from firstsight.engine import (
     Fitted,
     Lesson,
     Schedule,
-    Settings,
     Space,
     TrainingSet,
     Verdicts,
 )
 from firstsight.engine.state import Clock
+from firstsight.errors import InputError
 from firstsight.estimator import Detector
 from firstsight.numeric.kernel import Floats, Indices, Points
 from firstsight.storage import Arrays
 
-MAX_CLUSTERS = 512  # On top of those that training made.
-ASLEEP_AFTER = 10_000  # A label with no row for this long is reported asleep. It still answers.
-
+_ASLEEP_AFTER = 10_000  # A label with no row for this long is reported asleep. It still answers.
 _PERIOD = 4096  # Rows between checks for drift and sleep.
-_KEPT, _SURGE = map((SAMPLER.names or ()).index, ("kept", "surge"))
-
-
-class AdaptiveSettings(Settings, frozen=True):
-    sensitivity: Annotated[float, Meta(ge=0.25, le=4)] = 1.0
-    min_pattern: Annotated[int, Meta(ge=4, le=1000)] = 12
-    follow_drift: bool = True
-    discovery_lag: Annotated[int, Meta(ge=0, le=1_000_000)] = 20
+_KEPT, _SURGE, _STRIDE = map((SAMPLER.names or ()).index, ("kept", "surge", "stride"))
 
 
 class AdaptiveAlgorithm(Algorithm[Own]):
@@ -50,16 +57,15 @@ class AdaptiveAlgorithm(Algorithm[Own]):
 
     def __init__(self, settings: AdaptiveSettings) -> None:
         self.settings, least = settings, settings.min_pattern
-        self._sample_size = min(max(intake.MEMORY, 8 * least), MAX_NODES - REFERENCE)
-        self._batch = max(intake.BATCH, least)
+        self._room, self._batch = max(RECENT_NODES, 4 * least), max(BATCH, least)
         self.schedule = Schedule(
             unknowns=0,
             fresh=0,
-            capacity=2 * self._sample_size,
+            capacity=2 * self._room,
             periods=(_PERIOD,),
-            max_clusters=MAX_CLUSTERS,
+            max_clusters=CLUSTERS,
             max_sleepers=0,
-            asleep_after=ASLEEP_AFTER,
+            asleep_after=_ASLEEP_AFTER,
         )
 
     def fit(self, training: TrainingSet, rng: np.random.Generator) -> Fitted[Own]:
@@ -68,13 +74,9 @@ class AdaptiveAlgorithm(Algorithm[Own]):
     def classify(
         self, state: State, points: Points, out: Verdicts, budget: int, learn: bool
     ) -> int:
-        own, ids = state.own, state.clusters["id"]
-        if learn and (len(ids) != len(own.ids) or ids[-1] != own.ids[-1]):
-            velocities = np.zeros(state.clusters.centres.shape, np.float32)
-            places = np.minimum(own.ids.searchsorted(ids), len(own.ids) - 1)
-            survived = own.ids[places] == ids
-            velocities[survived] = own.velocities[places[survived]]
-            own.velocities, own.ids = velocities, ids.copy()
+        own = state.own
+        if learn and (velocities := following.velocities_of(state)) is not own.velocities:
+            own.velocities, own.ids = velocities, state.clusters["id"].copy()
         batch, alarm = float(self._batch), float(self.settings.min_pattern)
         if state.discovering:
             batch = alarm = np.inf
@@ -89,41 +91,32 @@ class AdaptiveAlgorithm(Algorithm[Own]):
         return bool(sampler[_SURGE] >= self.settings.min_pattern or sampler[_KEPT] >= self._batch)
 
     def discover(self, draft: Draft[Own]) -> None:
-        """A surge of unknowns gets a quick look at the newest rows, and a batch gets a full one."""
-        state, settings = draft.state, self.settings
-        discovery = Discovery(
-            draft, settings.min_pattern, settings.sensitivity, settings.follow_drift
-        )
-        if state.own.sampler[_KEPT] < self._batch:
-            first = max(len(state.memory) - intake.QUICK * settings.min_pattern, 0)
-            discovery.run(intake.take_sample(state, self._sample_size, first))
-            return
-        sample = intake.take_sample(state, self._sample_size)
-        touching = discovery.run(sample)
-        draft.notes = {
-            "kept": state.memory.positions[sample.rows],
-            "distances": sample.distances,
-            "contacts": merging.review(draft, touching),
-            "summary": np.array([state.clock.position, discovery.findings]),
-        }
+        state, position = draft.state, draft.state.clock.position
+        view = graph.update(state, self._room)
+        new, stale = ground.survey(state, view)
+        Discovery(draft, self.settings, view, new).run()
+        # A row's score becomes the nearest that the model has been to it, so that drift shows.
+        scores = np.full(len(view.rows), np.inf)
+        scores[new.members], scores[stale] = new.distances, -np.inf
+        draft.notes = view.graph._asdict() | {"scores": scores, "began": np.array([position])}
 
     def conclude(self, state: State, findings: Findings) -> None:
-        """After a full look, thin the memory to its sample, and set how soon the next comes."""
-        memory, sampler, notes = state.memory, state.own.sampler.view(SAMPLER)[0], findings.notes
-        sampler["surge"] = 0
-        if not notes:
-            return
-        began, found = notes["summary"]
-        places = memory.positions.searchsorted(notes["kept"])
-        held = places < len(memory)
-        held[held] = memory.positions[places[held]] == notes["kept"][held]
-        places, newer = places[held], np.arange(memory.positions.searchsorted(began), len(memory))
-        memory.scores[places] = np.minimum(memory.scores[places], notes["distances"][held])
-        memory.keep(np.concatenate([places, newer]), spare=2 * self._batch)
-        drift.mark(state)
-        state.own.contacts = notes["contacts"]
-        state.clusters["sampled"][:] = sampler["kept"] = 0
-        sampler["stride"] = intake.next_stride(sampler["stride"], found > 0, state.clock.position)
+        """Take over the job's graph, and thin the memory to its nodes and the rows since."""
+        own, memory, notes = state.own, state.memory, findings.notes
+        if notes:  # A job from a model of format 1 has none.
+            linked = Graph(*(notes[name] for name in Graph._fields))
+            if not linked.is_sound(len(own.anchors)):
+                raise InputError("the model is damaged: its graph is inconsistent")
+            own.nodes, own.nearest, own.squares = linked
+            places = memory.find(linked.records["position"].astype(np.int64))
+            rows = places[places >= 0]
+            memory.scores[rows] = np.minimum(memory.scores[rows], notes["scores"][places >= 0])
+            newer = np.arange(memory.positions.searchsorted(notes["began"][0]), len(memory))
+            rows = np.concatenate([rows[memory.scores[rows] >= 0], newer])
+            memory.keep(rows, spare=2 * self._batch)
+            own.sampler[_KEPT] = len(newer)
+            own.sampler[_STRIDE] = intake.next_stride(state.clock.position, linked.records)
+        own.sampler[_SURGE] = 0
 
     def maintain(self, state: State, space: Space) -> None:
         drift.report(state, space)
@@ -160,15 +153,12 @@ class AdaptiveAlgorithm(Algorithm[Own]):
             (own.velocities, (len(own.ids), width), np.float32),
             (own.ids, (len(own.ids),), np.int64),
             (own.pulls, (max(len(own.pulls), 1), width + 1), np.float64),
-            (own.marks, (trained, width), np.float64),
-            (own.marked, (trained, 2), np.int64),
             (own.reported, (state.codebook.trained,), np.float64),
-            (own.contacts, (len(own.contacts), 2), np.int64),
         )
         return (
             all((a.shape, a.dtype) == (shape, dtype) for a, shape, dtype in expected)
             and trained <= len(state.clusters) > 0 < len(own.ids)
-            and len(anchors) + self._sample_size <= MAX_NODES
+            and own.graph.is_sound(len(anchors))
             and bool(((anchors >= 0) & (anchors < trained)).all())
             and bool(np.isfinite(own.measures).all() and np.isfinite(own.sampler).all())
         )

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from firstsight.algorithms.adaptive.constants import RECENT
 from firstsight.algorithms.adaptive.following import (
     AGEING,
-    RECENT,
     age,
     follow,
     pull,
@@ -85,7 +85,7 @@ def classify(
             continue
 
         ratio = squared / cluster["radius"] ** 2
-        if keeps(sampler, thresholds, cluster, owner < trained, is_reached, ratio, position + i):
+        if keeps(sampler, is_reached, ratio > thresholds["far"], position + i):
             codes[i] = -codes[i]
             sampler["kept"] += 1
         elif not is_reached:

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from firstsight.algorithms.adaptive.graph import MAX_NODES, NEIGHBOURS, neighbours
+from firstsight.algorithms.adaptive.constants import GLITCH, NEIGHBOURS
+from firstsight.algorithms.adaptive.neighbours import neighbours
 from firstsight.algorithms.adaptive.scaling import LearnedScaling, usual_range
 from firstsight.numeric.kernel import Floats, Indices, Points
 from firstsight.numeric.kmeans import members_of
-
-GLITCH = 2.0  # A glitch is more than this many of its feature's ranges from its class's median.
 
 _BLOCK = 4096
 
@@ -30,7 +29,7 @@ def likely_classes(X: Floats, y: Indices, sample: Indices, scaling: LearnedScali
     This is the rule of edited nearest neighbours. A row that lies apart from its neighbours keeps
     its label, as it may be all that training has of a rare class.
     """
-    likely, sample = y.copy(), sample[:MAX_NODES]
+    likely, sample = y.copy(), sample[:_BLOCK]
     if len(sample) <= 2 * NEIGHBOURS or not y.any():
         return likely
     others: Points = scaling.apply(X[sample])

@@ -2,139 +2,107 @@
 
 import numpy as np
 
-from firstsight.algorithms.adaptive import affinity, covering, groups
+from firstsight.algorithms.adaptive import affinity, covering, groups, noise
+from firstsight.algorithms.adaptive.constants import CELL, EVIDENCE, FOUND_SUPPORT
+from firstsight.algorithms.adaptive.graph import View
+from firstsight.algorithms.adaptive.ground import Ground
 from firstsight.algorithms.adaptive.groups import Group
-from firstsight.algorithms.adaptive.intake import Sample
-from firstsight.algorithms.adaptive.records import Own
-from firstsight.algorithms.adaptive.teaching import FOUND_SUPPORT
+from firstsight.algorithms.adaptive.records import AdaptiveSettings, Own
 from firstsight.engine import NO_LABEL, Clusters, Draft
-from firstsight.numeric.kernel import Floats, Indices
-from firstsight.numeric.kmeans import members_of, moments
+from firstsight.numeric.kernel import Indices
 
-CONTRAST = 4.0  # A pattern is this many times as dense as the unknowns around it.
-WIDEST = 2.0  # Its radius is at most this many times that of a trained class.
-
-_NEW = -1  # Stands for a pattern that has no name yet.
+_MEASURED = 32  # This many of a group's rows are measured to find the label that it is nearest to.
 
 
 class Discovery:
     """One job. It reads the draft's frozen state, and records its edits in the draft."""
 
-    def __init__(self, draft: Draft[Own], least: int, sensitivity: float, follows: bool) -> None:
-        self._draft, self._state, self._least = draft, draft.state, least
-        self._sensitivity, self._follows = sensitivity, follows
-        self._limits = draft.state.own.thresholds
+    def __init__(
+        self, draft: Draft[Own], settings: AdaptiveSettings, view: View, ground: Ground
+    ) -> None:
+        self._draft, self._state, self._settings = draft, draft.state, settings
+        self._view, self._ground = view, ground
+        self._weights = np.ceil(ground.nodes["weight"] + 1e-9)
+        self._noise = noise.Noise(draft.state, settings.min_pattern, view, ground)
         self._table = draft.state.clusters  # With the micro-clusters that this job adds.
         self._is_live = np.ones(len(self._table), np.bool_)
-        self.findings = 0  # How many groups got a label that they did not have.
-        # Twice a radius holds this many times the volume, so noise is tight only in few dimensions.
-        self._volume = 2 ** min(self._limits.dimension, 30)
 
-    def run(self, sample: Sample) -> Indices:
-        """Returns the pairs of labels whose rows touch."""
-        self._draft.keeps_members, self._sample = True, sample
-        survey = groups.survey(self._state, sample, self._least)
+    def run(self) -> None:
+        self._draft.keeps_members, fresh = True, self._ground.nodes["fresh"]
         holders: dict[int, Indices] = {}
-        for group in survey.groups:
-            label = self._label_for(group, holders.get(group.name))
+        for group in groups.find(self._view, self._ground, self._settings.min_pattern):
+            label, holder = group.name, holders.get(group.name)
             if label != NO_LABEL:
                 holders.setdefault(label, group.members)
-                self._cover(group, label)
-        return survey.touching
+            if not fresh[group.members].any():
+                continue
+            if label == NO_LABEL or (holder is not None and not self._state.codebook.known[label]):
+                bar = EVIDENCE if label == NO_LABEL else EVIDENCE / 2  # It is new ground already.
+                if group.evidence <= bar and not self._noise.is_apart(group.members):
+                    continue
+                label = self._label_for(group, holder)
+            self._cover(group, label)
 
     def _label_for(self, group: Group, holder: Indices | None) -> int:
-        """A group's label, or `NO_LABEL` if it is noise or chance.
+        """The label that a group is close to, or `NO_LABEL`.
 
-        `holder` is a larger group that has the same name. The smaller keeps the name only if it is
-        close to that one, so a pattern that began on two classes comes apart again.
+        `holder` is a larger group that has the same name. Only the micro-clusters that it has to
+        itself then stand for that name, so a pattern that began on two classes comes apart again.
         """
-        codebook, candidates = self._state.codebook, self._is_live.copy()
-        if group.name != NO_LABEL:
-            if holder is None or codebook.known[group.name]:
-                return group.name
-            candidates &= self._table["label"] != group.name
-            owners = self._sample.owners
-            candidates[np.setdiff1d(owners[holder], owners[group.members])] = True
-        elif not (
-            group.is_significant
-            and self._is_coming(group.members)
-            and self._stands_out(group.members)
-        ):
-            return NO_LABEL
-        points, ages = self._sample.points[group.members], self._sample.ages[group.members]
-        table = self._table.take(candidates)
-        label = affinity.label_of(
-            self._state, table, points, ages, self._sensitivity, self._follows
+        candidates, owners, members = self._is_live.copy(), self._ground.owners, group.members
+        if holder is not None:
+            candidates &= self._state.codebook.concepts[self._table["label"]] != group.name
+            candidates[owners[holder]] = True
+            candidates[owners[members][self._ground.names[members] == group.name]] = False
+        sums = np.cumsum(self._weights[members])
+        sample = members[sums.searchsorted((np.arange(_MEASURED) + 0.5) * sums[-1] / _MEASURED)]
+        points = self._view.points[self._ground.members[sample]]
+        since = self._ground.nodes["position"][sample[_MEASURED // 2]]
+        return affinity.label_of(
+            self._state, self._settings, self._table, candidates, points, since
         )
-        label = _NEW if label == NO_LABEL else label
-        self.findings += label != group.name
-        return label
-
-    def _is_coming(self, members: Indices) -> bool:
-        """Whether a group still gets rows. Drift leaves a track of old ones, which is no group."""
-        ages = self._sample.ages[members]
-        return bool(2 * ages[-covering.SMALLEST] <= ages[0])
-
-    def _stands_out(self, members: Indices) -> bool:
-        """Whether a group is more than noise: not too wide, and dense."""
-        sample, limits = self._sample, self._limits
-        cells = covering.divide(sample.points[members], limits.variance, self._draft.rng)
-        rates = self._rates(members, cells)
-        core = members[((1 + self._volume) * rates >= rates.max())[cells]]
-        squares = np.square(sample.points - sample.points[core].mean(axis=0)).sum(axis=1)
-        if squares[core].mean() > WIDEST**2 * limits.class_variance:
-            return False
-        radius = max(np.sort(squares[core])[len(core) * 9 // 10], limits.variance)
-        around = (sample.labels == NO_LABEL) & (squares < 4 * radius)
-        around[core] = False
-        background = np.count_nonzero(around) / (self._volume - 1)
-        return bool(len(core) >= self._least + CONTRAST * background)
-
-    def _rates(self, members: Indices, cells: Indices) -> Floats:
-        """Each cell's share of the stream, as far as the sample shows it."""
-        counts = np.bincount(cells)
-        ages = self._sample.ages[members[np.argsort(cells, kind="stable")]]
-        middle = ages[np.cumsum(counts) - counts + counts // 2]
-        return np.asarray(np.minimum(np.maximum(counts - 2, 0.1) / (2 * middle), 1))
 
     def _cover(self, group: Group, label: int) -> None:
-        """Add micro-clusters for those of a group's rows that do not have its label yet."""
-        sample, limits, table = self._sample, self._limits, self._table
-        members, is_split = group.members, group.name not in (NO_LABEL, label)
-        names = sample.names[members]
-        is_free = (names == NO_LABEL) | (names == group.name) if is_split else names == NO_LABEL
-        members = members[is_free & (sample.labels[members] != label)]
-        if len(members) < covering.CELL:
+        """Add micro-clusters for those of a group's rows that do not have its label yet.
+
+        `NO_LABEL` stands for a new pattern.
+        """
+        ground, table, codebook = self._ground, self._table, self._state.codebook
+        members = group.members
+        if label != NO_LABEL:
+            for other in group.others:
+                if other != label and not codebook.known[[label, other]].any():
+                    self._draft.merge(label, other)
+            members = members[ground.labels[members] != codebook.concepts[label]]
+        names = ground.names[members]
+        members = members[~codebook.known[names]]  # People's labels stand.
+        weights, variance = self._weights[members], self._state.own.thresholds.variance
+        if weights.sum() < CELL or not ground.nodes["fresh"][members].any():
             return
-        points = sample.points[members]
-        cells = covering.divide(points, limits.variance, self._draft.rng)
-        counts, centres, squares = moments(points, cells)
-        added = covering.summarise(counts, centres, squares, limits.variance)
-        rates = self._rates(members, cells)
-        # Noise gathers round any label, but at a far lower rate than the label's own rows.
-        busiest = max(rates.max(), table["traffic"][table["label"] == label].max(initial=0))
-        is_sound = (counts >= covering.SMALLEST) & ((1 + self._volume) * rates >= busiest)
-        is_sound &= squares <= max(limits.reach, WIDEST**2) * limits.variance * (counts - 1)
+        cells, added = covering.cells(self._view.points[ground.members[members]], weights, variance)
+        added["traffic"][:] = added["peak"][:] = self._noise.rates(members, cells)
+        kin = table.take(table["label"] == label)
+        is_sound = self._noise.sound(members, cells, added, kin, group.name != label or not kin)
         if not is_sound.any():
             return
-        label = self._draft.new_pattern() if label == _NEW else label
-        added["label"][:], added["support"][:] = label, FOUND_SUPPORT
-        if label <= self._state.codebook.trained and (kin := table.take(table["label"] == label)):
-            nearest = kin.nearest(centres)[0]
+
+        added["label"][:], added["support"][:] = label or self._draft.new_pattern(), FOUND_SUPPORT
+        if label <= codebook.trained and kin:
+            nearest = kin.nearest(added.centres)[0]
             added["part"][:], added["share"][:] = kin["part"][nearest], kin["share"][nearest]
-        added["traffic"][:] = added["peak"][:] = rates
-        added, cited = added.take(is_sound), members_of(cells)
-        self._draft.add(added, [sample.rows[members[cited[at]]] for at in np.flatnonzero(is_sound)])
-        if is_split:
-            self._release(group)
+        added, rows = added.take(is_sound), self._view.rows[ground.members[members]]
+        self._draft.add(added, [rows[cells == at] for at in np.flatnonzero(is_sound)])
+        self._release(members[is_sound[cells]])
         self._table = Clusters.join(table, added)
         self._is_live = np.append(self._is_live, np.ones(len(added), np.bool_))
 
-    def _release(self, group: Group) -> None:
-        """Drop the micro-clusters that lose most of their rows, as a group leaves its old name."""
-        sample, size = self._sample, len(self._table)
-        leaving = group.members[sample.names[group.members] == group.name]
-        held = np.bincount(sample.owners[sample.names == group.name], minlength=size)
-        lost = 2 * np.bincount(sample.owners[leaving], minlength=size) > held
-        self._draft.remove(self._table["id"][lost])
-        self._is_live[lost] = False
+    def _release(self, members: Indices) -> None:
+        """Drop the micro-clusters of unnamed patterns that have just lost most of their rows."""
+        ground, table = self._ground, self._state.clusters
+        weights = ground.nodes["weight"] * (ground.labels != NO_LABEL)
+        held = np.bincount(ground.owners, weights, len(table))
+        lost = 2 * np.bincount(ground.owners[members], weights[members], len(table))
+        is_lost = (lost > np.maximum(held, covering.SMALLEST)) & self._is_live[: len(table)]
+        is_lost &= ~self._state.codebook.known[table["label"]]
+        self._draft.remove(table["id"][is_lost])
+        self._is_live[: len(table)] &= ~is_lost

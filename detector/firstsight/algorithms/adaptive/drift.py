@@ -33,15 +33,6 @@ def report(state: State, space: Space) -> None:
         state.emit("drifted", state.codebook.classes[at], centre=values, features=features)
 
 
-def mark(state: State) -> None:
-    """Note the trained micro-clusters that have moved half a radius, which outdates their rows."""
-    own, centres = state.own, state.clusters.centres[: len(state.own.homes)]
-    moved = np.square(centres - own.marks).sum(axis=1) > own.thresholds.variance / 4
-    if moved.any():
-        own.marks[moved], own.marked[moved, 0] = centres[moved], own.marked[moved, 1]
-        own.marked[moved, 1] = state.clock.position
-
-
 def _moves(state: State) -> tuple[Indices, Floats, Floats, Floats]:
     """For each micro-cluster of a trained class: its label, its traffic, its centre and its home.
 

@@ -2,19 +2,36 @@
 
 import numpy as np
 
-from firstsight.algorithms.adaptive.records import THRESHOLDS
+from firstsight.algorithms.adaptive.constants import RECENT
+from firstsight.algorithms.adaptive.records import THRESHOLDS, State
 from firstsight.numeric.distance import place
-from firstsight.numeric.kernel import Floats, Points, Records, inlined, kernel
+from firstsight.numeric.kernel import Floats, Mask, Points, Records, inlined, kernel
 
-PACE = 0.05  # The share of the way to a row that a micro-cluster moves, at the most.
-SIGNIFICANCE = 8.0  # How far a part's pull must exceed chance, in one dimension, to move it.
-RECENT = 512  # Rows over which traffic is averaged.
 AGEING = 64  # Rows between updates of the traffic.
 
+_SIGNIFICANCE = 8.0  # How far a part's pull must exceed chance, in one dimension, to move it.
 _LONG_AGO = 2**16  # Rows over which a peak of traffic fades.
 _MOMENTUM = 0.15  # A velocity's gain, over the pace squared. Above 0.25 it would overshoot.
 _FRICTION = 0.999  # The share of a velocity that is left after each row.
 _LEAST_PULL = 32  # A part's pull is tested once it has the weight of this many rows.
+
+
+def is_moving(state: State) -> Mask:
+    """Which micro-clusters move by their radius within twice `RECENT` rows."""
+    table, velocities = state.clusters, velocities_of(state)
+    speeds = np.sqrt(np.square(velocities).sum(axis=1)) * table["traffic"]
+    return np.asarray(2 * RECENT * speeds > table["radius"])
+
+
+def velocities_of(state: State) -> Points:
+    """A velocity for each micro-cluster, which is 0 for one that has just been added."""
+    own, ids = state.own, state.clusters["id"]
+    if len(ids) == len(own.ids) and ids[-1] == own.ids[-1]:
+        return own.velocities
+    places = np.minimum(own.ids.searchsorted(ids), len(own.ids) - 1)
+    velocities = own.velocities[places]
+    velocities[own.ids[places] != ids] = 0
+    return velocities
 
 
 @inlined
@@ -61,7 +78,7 @@ def shift(
 ) -> bool:
     """Move each part as a whole, if its rows pull one way far more than chance would."""
     thresholds, width, moved = measures.view(THRESHOLDS)[0], centres.shape[1], False
-    chance = thresholds["variance"] * (1 + SIGNIFICANCE / np.sqrt(thresholds["dimension"]))
+    chance = thresholds["variance"] * (1 + _SIGNIFICANCE / np.sqrt(thresholds["dimension"]))
     for part in range(1, len(pulls)):
         weight, strength = pulls[part, width], 0.0
         if weight < _LEAST_PULL:

@@ -1,212 +1,135 @@
-"""A graph of nearest neighbours, and its communities."""
+"""The graph that links training rows and recent rows to their nearest neighbours.
+
+The *reference* nodes stand for training rows, and come first. The rest are recent rows, oldest
+first. A discovery adds only the rows that were kept since the last one.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from firstsight.numeric.distance import (
-    WIDTH,
-    blocks_for,
-    measure_many,
-    measure_one,
-    place,
-    scratch,
-    smallest,
-    to_lanes,
-)
-from firstsight.numeric.kernel import Floats, Indices, Mask, Points, kernel
-
-NEIGHBOURS = 10
-MAX_NODES = 4096  # A node's number must fit in the low bits of a distance.
-
-_COLUMNS = 128
-_TILE = 16
-_SWEEPS = 8
+from firstsight.algorithms.adaptive import neighbours
+from firstsight.algorithms.adaptive.communities import Edges
+from firstsight.algorithms.adaptive.constants import FAR_STRIDE, LONGEST, NEAR_COPY, REFERENCE_NODES
+from firstsight.algorithms.adaptive.records import NODE, SAMPLER, Graph, State
+from firstsight.numeric.kernel import Floats, Indices, Points, Records, kernel
+from firstsight.numeric.kmeans import moments
 
 
-class Edges(NamedTuple):
-    sources: Indices
-    targets: Indices
-    weights: Floats
+class View(NamedTuple):
+    """The graph as one discovery sees it."""
 
-    def within(self, nodes: Mask) -> "Edges":
-        """The edges among some nodes, which are numbered anew."""
-        numbers = np.cumsum(nodes) - 1
-        inside = nodes[self.sources] & nodes[self.targets]
-        return Edges(
-            numbers[self.sources[inside]], numbers[self.targets[inside]], self.weights[inside]
-        )
-
-    def between(self, groups: Indices, count: int) -> Floats:
-        """The weight that links each pair of groups of nodes. The matrix is symmetric."""
-        pairs = groups[self.sources] * count + groups[self.targets]
-        links = np.bincount(pairs, self.weights, count**2).reshape(count, count)
-        return np.asarray(links + links.T, np.float64)
+    graph: Graph
+    edges: Edges
+    points: Points
+    rows: Indices  # Each node's index in the short-term memory, or -1 in the reference.
 
 
-def link(nodes: Points, sizes: Indices, longest: float) -> Edges:
-    """Link each node to its nearest, within a squared distance. Shared neighbours add weight."""
-    nearest, squares = neighbours(nodes, nodes, min(NEIGHBOURS + 1, len(nodes)))
-    return Edges(*_weigh(nearest, squares, np.sqrt(np.sqrt(sizes)), longest))
+def start(points: Points, variance: float) -> tuple[Indices, Graph]:
+    """A graph of as many training rows as it has room for. Returns each node's row too."""
+    node_of = neighbours.extend(points, 0, *neighbours.blank(len(points)), NEAR_COPY * variance)
+    leaders = np.flatnonzero(node_of == np.arange(len(points)))
+    taken = np.append(leaders, len(points))[: REFERENCE_NODES + 1]
+    leaders, (nearest, squares) = taken[:-1], neighbours.blank(len(taken) - 1)
+    neighbours.extend(points[leaders], 0, nearest, squares, -1.0)
+    nodes = np.zeros(len(leaders), NODE)
+    nodes["position"], nodes["trained"] = -1, np.bincount(node_of[: taken[-1]])[leaders]
+    return leaders, Graph(nodes.view(np.float64), nearest, squares)
 
 
-def communities(edges: Edges, nodes: int, total: float, levels: int) -> Indices:
-    """Each node's community, by the Louvain method, in a graph whose edges weigh `total`.
+def update(state: State, room: int) -> View:
+    """Add the newly kept rows, in place of the nodes that have been longest without a row."""
+    own, memory, limits = state.own, state.memory, state.own.thresholds
+    old, first = own.graph, len(own.anchors)
+    positions = old.records["position"].astype(np.int64)
+    fresh = np.arange(memory.positions.searchsorted(positions.max(initial=-1) + 1), len(memory))
+    places = memory.find(positions)
+    recent, spare = np.flatnonzero(places >= 0), max(room - len(fresh), 0)
+    if len(recent) > spare:
+        seen = old.records["seen"][recent]
+        recent = recent[seen > np.partition(seen, -spare - 1)[-spare - 1]]
+    kept = np.concatenate([np.arange(first), recent])
+    rows = np.concatenate([places[kept], fresh])
 
-    The first level gives communities of a few dozen nodes, and each further one joins some.
+    # The reference moves with its micro-clusters, so drift that they follow is not new ground.
+    points = np.empty((len(rows), memory.points.shape[1]), np.float32)
+    np.add(own.reference, _places(state)[own.anchors], points[:first])
+    memory.points.take(rows[first:], 0, points[first:], "clip")
+    nearest, squares = neighbours.select(old.nearest, old.squares, kept, len(fresh))
+    node_of = neighbours.extend(points, len(kept), nearest, squares, NEAR_COPY * limits.variance)
+
+    nodes = np.zeros(len(rows), NODE)
+    old.records.take(kept, 0, nodes[: len(kept)], "clip")
+    nodes["weight"] *= room / (room + len(fresh))
+    nodes["fresh"], nodes["position"][len(kept) :] = 0, memory.positions[fresh]
+    # Far rows are likelier to be kept than the rest, so they weigh less.
+    far_weight = min(FAR_STRIDE / own.sampler.view(SAMPLER)[0]["stride"], 1)
+    is_far = memory.scores[fresh] ** 2 > limits.far * limits.variance
+    _count(nodes, node_of, np.where(is_far, far_weight, 1))
+
+    leaders = np.flatnonzero(nodes["count"] + nodes["trained"])
+    nodes, (nearest, squares) = nodes.take(leaders), neighbours.select(nearest, squares, leaders, 0)
+    edges = Edges(*_weigh(nearest, squares, nodes, LONGEST**2 * limits.reach * limits.variance))
+    graph = Graph(nodes.view(np.float64), nearest, squares)
+    return View(graph, edges, points.take(leaders, 0), rows[leaders])
+
+
+def _places(state: State) -> Points:
+    """Where each trained micro-cluster's reference nodes are anchored.
+
+    They move with its part of the class. They follow the micro-cluster itself only where that has
+    strayed by over a radius, since micro-clusters also jostle while the class stays still.
     """
-    community = np.arange(nodes)
-    for _ in range(levels):
-        moved = _move_nodes(*edges, nodes, total)
-        community = moved[community]
-        if (count := int(moved.max()) + 1) == nodes:
-            break
-        if levels > 1:
-            pairs = moved[edges.sources] * count + moved[edges.targets]
-            weights = np.asarray(np.bincount(pairs, edges.weights), np.float64)
-            pairs = np.flatnonzero(weights)
-            edges = Edges(pairs // count, pairs % count, weights[pairs])
-        nodes = count
-    return community
+    homes = state.own.homes
+    rows, moves = state.clusters.rows[: len(homes)], state.clusters.centres[: len(homes)] - homes
+    moves, parts, radii = moves.astype(np.float32), rows["part"].copy(), rows["radius"]
+    shared = moments(moves, parts)[1].astype(np.float32)[parts]
+    moves -= shared
+    strays = np.sqrt(np.square(moves).sum(axis=1))
+    moves *= (1 - radii / np.maximum(strays, radii)).astype(np.float32)[:, np.newaxis]
+    return np.asarray(homes.astype(np.float32) + shared + moves)
 
 
 @kernel
-def thin(X: Points, within: float) -> tuple[Indices, Indices]:
-    """Let a row stand for the later ones within a squared distance of it.
-
-    Returns each row's node, and each node's row. So a burst of near copies is one node, whose
-    neighbours are other rows.
-    """
-    lanes = np.zeros((blocks_for(len(X)), X.shape[1], WIDTH), np.float32)
-    squares, latest = scratch(lanes, _TILE), scratch(lanes)
-    bits, latest_bits = squares.view(np.int32), latest.view(np.int32)
-    node, leaders = np.empty(len(X), np.int64), np.empty(len(X), np.int64)
-    count = full = 0
-    for i in range(len(X)):
-        slot = i % _TILE
-        if slot == 0:  # The blocks of lanes that are full are measured for many rows at once.
-            full = count // WIDTH * WIDTH
-            measure_many(X, i, min(i + _TILE, len(X)), lanes, full, squares)
-        measure_one(X, i, lanes[full // WIDTH :], count - full, latest)
-        old, new = smallest(bits, slot, full), smallest(latest_bits, 0, count - full)
-        if full and squares[slot, old] <= within:
-            node[i] = old
-        elif count > full and latest[0, new] <= within:
-            node[i] = full + new
-        else:
-            place(lanes, count, X[i])
-            node[i], leaders[count] = count, i
-            count += 1
-    return node, leaders[:count]
-
-
-@kernel
-def neighbours(X: Points, others: Points, k: int) -> tuple[Indices, Points]:
-    """Each row's `k` nearest of up to `MAX_NODES` others, nearest first, and squared distances.
-
-    A distance and an index make one integer key, and the keys are laid out in columns. Taking the
-    least key then needs only the least of each column, which vectorises.
-    """
-    size, lanes, last = len(others), to_lanes(others), np.int32(2**31 - 1)
-    width = (size + _COLUMNS - 1) // _COLUMNS * _COLUMNS
-    tile = np.zeros((_TILE, width), np.float32)
-    bits, keys, least = tile.view(np.int32), np.full(width, last), np.empty(_COLUMNS, np.int32)
-    nearest, squares = np.empty((len(X), k), np.int64), np.empty((len(X), k), np.float32)
-    for i in range(len(X)):
-        slot = i % _TILE
-        if slot == 0:
-            measure_many(X, i, min(i + _TILE, len(X)), lanes, size, tile)
-        for j in range(size):
-            keys[j] = np.int32(bits[slot, j] & np.int32(-MAX_NODES)) | np.int32(j)
-        for column in range(_COLUMNS):
-            least[column] = keys[column]
-        for start in range(_COLUMNS, width, _COLUMNS):
-            line = keys[start : start + _COLUMNS]
-            for column in range(_COLUMNS):
-                least[column] = min(least[column], line[column])
-        for rank in range(k):
-            key = last
-            for column in range(_COLUMNS):
-                key = min(key, least[column])
-            found = key & (MAX_NODES - 1)
-            nearest[i, rank], squares[i, rank] = found, tile[slot, found]
-            keys[found] = key = last
-            for j in range(found & (_COLUMNS - 1), width, _COLUMNS):
-                key = min(key, keys[j])
-            least[found & (_COLUMNS - 1)] = key
-    return nearest, squares
+def _count(nodes: Records, node_of: Indices, weights: Floats) -> None:
+    """Add the last rows, which have these weights, to their nodes."""
+    for at in range(len(weights)):
+        row = len(nodes) - len(weights) + at
+        node = nodes[node_of[row]]
+        node["seen"] = nodes[row]["position"]
+        node["weight"] += weights[at]
+        node["mean"] += (node["seen"] - node["mean"]) * weights[at] / node["weight"]
+        node["count"] += 1
+        node["fresh"] += 1
 
 
 @kernel
 def _weigh(
-    nearest: Indices, squares: Points, masses: Floats, longest: float
+    nearest: Indices, squares: Points, nodes: Records, longest: float
 ) -> tuple[Indices, Indices, Floats]:
-    """An edge weighs the Jaccard similarity of its ends' neighbours, times their masses."""
-    nodes, k = nearest.shape
-    sources, targets = np.empty(nodes * k, np.int64), np.empty(nodes * k, np.int64)
-    weights, marks, count = np.empty(nodes * k), np.full(nodes, -1), 0
-    for i in range(nodes):
+    """Link neighbours, by the Jaccard similarity of their lists.
+
+    An edge weighs double if each end lists the other, and more if its ends stand for many rows.
+    """
+    size, k = nearest.shape
+    masses, marks = np.zeros(size), np.zeros(size + 1, np.int64)
+    for i in range(size):
+        masses[i] = np.sqrt(np.sqrt(nodes[i]["weight"] + nodes[i]["trained"]))
+    sources, targets = np.zeros(size * k, np.int64), np.zeros(size * k, np.int64)
+    weights, count = np.zeros(size * k), 0
+    for i in range(size):
         for rank in range(k):
-            marks[nearest[i, rank]] = i
+            marks[np.uint64(nearest[i, rank] + 1)] = i + 1
+        marks[neighbours.NONE + 1] = 0
         for rank in range(k):
-            j = nearest[i, rank]
-            if j != i and squares[i, rank] < longest:
-                shared = 0
+            if squares[i, rank] < longest:
+                j, others, mutual = np.uint64(nearest[i, rank]), 0, 0
                 for theirs in range(k):
-                    shared += marks[nearest[j, theirs]] == i
+                    others += marks[np.uint64(nearest[j, theirs] + 1)] == i + 1
+                    mutual += nearest[j, theirs] == i
+                shared = others + mutual + 1
                 sources[count], targets[count] = i, j
-                weights[count] = shared / (2 * k - shared) * masses[i] * masses[j]
-                count += 1
+                similarity = shared / (2 * k + 2 - shared)
+                weights[count] = similarity * (1 + mutual) * masses[i] * masses[j]
+                count += (mutual == 0) | (i < nearest[i, rank])
     return sources[:count], targets[:count], weights[:count]
-
-
-@kernel
-def _move_nodes(
-    sources: Indices, targets: Indices, weights: Floats, nodes: int, total: float
-) -> Indices:
-    """Move each node to the community that gains most modularity, until few nodes move."""
-    ends, degrees = np.zeros(nodes + 1, np.int64), np.zeros(nodes)
-    for e in range(len(weights)):
-        for node in (sources[e], targets[e]):
-            degrees[node] += weights[e]
-            ends[node] += sources[e] != targets[e]
-    for node in range(nodes):
-        ends[node + 1] += ends[node]
-    # Filling each node's list from its end leaves `ends` holding where each list starts.
-    others, links = np.empty(ends[nodes], np.int64), np.empty(ends[nodes])
-    for e in range(len(weights)):
-        if sources[e] != targets[e]:
-            for node, other in ((sources[e], targets[e]), (targets[e], sources[e])):
-                ends[node] -= 1
-                others[ends[node]], links[ends[node]] = other, weights[e]
-
-    community, volumes = np.arange(nodes), degrees.copy()
-    pull = np.zeros(nodes)
-    for _ in range(_SWEEPS):
-        moves = 0
-        for node in range(nodes):
-            for e in range(ends[node], ends[node + 1]):
-                pull[community[others[e]]] += links[e]
-            best = before = community[node]
-            volumes[before] -= degrees[node]
-            chance = degrees[node] / (2 * total)
-            most = pull[before] - chance * volumes[before] + 1e-12
-            for e in range(ends[node], ends[node + 1]):
-                candidate = community[others[e]]
-                gain = pull[candidate] - chance * volumes[candidate]
-                pull[candidate] = 0
-                if gain > most:
-                    best, most = candidate, gain
-            volumes[best] += degrees[node]
-            community[node] = best
-            moves += best != before
-        if moves <= nodes // 50:
-            break
-
-    numbers, count = np.full(nodes, -1), 0
-    for node in range(nodes):
-        if numbers[community[node]] < 0:
-            numbers[community[node]] = count
-            count += 1
-        community[node] = numbers[community[node]]
-    return community

@@ -3,10 +3,9 @@
 import numpy as np
 
 from firstsight import storage
-from firstsight.algorithms.adaptive import records
-from firstsight.algorithms.adaptive.following import PACE
+from firstsight.algorithms.adaptive import graph, records
+from firstsight.algorithms.adaptive.constants import FOUND_SUPPORT, PACE, TRAINED_SUPPORT
 from firstsight.algorithms.adaptive.records import Thresholds
-from firstsight.algorithms.adaptive.teaching import FOUND_SUPPORT, TRAINED_SUPPORT
 from firstsight.engine.state import Clock
 
 # Where format 1 kept its figures in the array `gauge`.
@@ -20,13 +19,16 @@ def upgrade(clock: Clock, arrays: storage.Arrays) -> storage.Arrays:
     reach = (gauge[_MARGIN] * stretch) ** 2 + gauge[_SLACK] ** 2 / variance
     dimension = 6 * variance / gauge[_SENIORITY]
     pace = PACE * min(1, 4 / dimension)
-    limits = Thresholds(reach, reach, reach, variance, dimension, extent, variance + extent, pace)
+    limits = Thresholds(
+        reach, reach, reach, reach, variance, dimension, extent, variance + extent, pace
+    )
 
     # Format 1 dropped some trained micro-clusters, but those that are left still come first.
     trained = ids[ids <= clock.trained_clusters]
     homes, classes = arrays["own/homes"][trained - 1], int(arrays["own/owners"].max())
     nothing = np.empty((0, homes.shape[1]), np.float32)
-    own = records.start(limits, homes, nothing, np.empty(0, np.int64), classes, parts=0)
+    anchors, linked = graph.start(nothing, variance)
+    own = records.start(limits, homes, nothing, anchors, classes, 0, linked)
     own.velocities, own.ids = arrays["own/velocities"], ids.copy()
 
     upgraded = {name: array for name, array in arrays.items() if not name.startswith("own/")}

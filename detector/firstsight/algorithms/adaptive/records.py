@@ -1,12 +1,22 @@
-"""What the default detector keeps, beside the engine's table of micro-clusters."""
+"""The default detector's settings, and what it keeps beside the engine's micro-clusters."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from msgspec import Meta
 
 from firstsight import engine
-from firstsight.numeric.kernel import Floats, Indices, Points
+from firstsight.algorithms.adaptive.constants import NEIGHBOURS
+from firstsight.numeric.kernel import Floats, Indices, Points, Records
+
+
+class AdaptiveSettings(engine.Settings, frozen=True):
+    sensitivity: Annotated[float, Meta(ge=0.25, le=4)] = 1.0
+    min_pattern: Annotated[int, Meta(ge=4, le=1000)] = 12
+    follow_drift: bool = True
+    discovery_lag: Annotated[int, Meta(ge=0, le=1_000_000)] = 20
+
 
 # A micro-cluster's `radius` is the root mean square distance from its centre to its rows.
 LAYOUT = engine.layout(
@@ -16,18 +26,18 @@ LAYOUT = engine.layout(
     support="f8",  # The weight of the labelled rows that agree with its label.
     part="i8",  # From 1, the connected part of a trained class that it moves with. Or else 0.
     share="f8",  # Its share of its class in training.
-    last_typical="i8",  # The position of its last row that was not doubtful.
-    sampled="i8",  # How many of its ordinary rows were kept since the last discovery.
+    last_typical="i8",  # The position of its last row that was nearer than most held-out rows.
     has_left="i8",  # 1 if it is trained, and has drifted out of reach of where it began.
 )
 
 
 class Thresholds(NamedTuple):
-    """What training measured. The first three are squared distances over a squared radius."""
+    """What training measured. The first four are squared distances over a squared radius."""
 
     doubt: float  # Half of the held-out rows were farther than this.
     reach: float  # A row farther than this is unknown.
     far: float  # A row farther than this is no part of a class's tail.
+    inside: float  # A row this near to a trained micro-cluster is never on new ground.
     variance: float  # A typical micro-cluster's squared radius.
     dimension: float  # How many directions share that variance.
     extent: float  # The variance of the centres in a connected part of a class.
@@ -39,20 +49,62 @@ class Thresholds(NamedTuple):
         """A typical micro-cluster's variance along one direction."""
         return self.variance / self.dimension
 
+    @property
+    def spread(self) -> float:
+        """A class's squared radius, less the part that its micro-clusters account for."""
+        return self.class_variance - self.variance + self.deviation_squared
+
 
 THRESHOLDS = np.dtype([(name, "f8") for name in Thresholds._fields])
 
 # The running figures that decide which rows are kept, and when discovery starts.
 SAMPLER = np.dtype(
     [
-        ("stride", "f8"),  # One doubtful row in this many is kept.
-        ("skipped", "f8"),  # Doubtful rows since the last that was kept.
+        ("stride", "f8"),  # One row in this many is kept.
+        ("skipped", "f8"),  # Rows since the last that was kept.
         ("last_far", "f8"),  # The position of the last far row that was kept.
-        ("kept", "f8"),  # Rows kept since the last full discovery.
+        ("kept", "f8"),  # Rows kept since the last discovery.
         ("usual", "f8"),  # The recent share of unknowns.
         ("surge", "f8"),  # A running sum of the unknowns above that share.
     ]
 )
+
+
+NODE = np.dtype(
+    [
+        ("position", "f8"),  # Of its first row, which is in the short-term memory. Or else -1.
+        ("seen", "f8"),  # The position of its last row.
+        ("mean", "f8"),  # The mean position of its rows, by their weights.
+        ("count", "f8"),  # Its rows from the stream.
+        ("weight", "f8"),  # The same, but fading as more rows come.
+        ("fresh", "f8"),  # Those that came since the last discovery.
+        ("trained", "f8"),  # Its training rows.
+    ]
+)
+
+
+class Graph(NamedTuple):
+    """A node stands for a row and its near copies."""
+
+    nodes: Floats  # The values of a `NODE` record for each.
+    nearest: Indices  # Each node's nearest neighbours,
+    squares: Points  # and its squared distances to them.
+
+    @property
+    def records(self) -> Records:
+        return self.nodes.view(NODE)
+
+    def is_sound(self, references: int) -> bool:
+        """Whether arrays from a file have the shapes and the indices that the kernels trust."""
+        size = len(self.nearest)
+        shapes = [(array.shape, array.dtype) for array in self]
+        lists = (size, NEIGHBOURS)
+        return (
+            shapes
+            == [((size * NODE.itemsize // 8,), "float64"), (lists, "int64"), (lists, "float32")]
+            and size >= references
+            and -1 <= self.nearest.min(initial=-1) <= self.nearest.max(initial=-1) < size
+        )
 
 
 @dataclass
@@ -61,18 +113,22 @@ class Own:
     sampler: Floats  # The values of one `SAMPLER` record.
     # Where each trained micro-cluster began. These are always the first rows of the table.
     homes: Floats
-    # The reference sample: doubtful training rows, as offsets from a trained micro-cluster.
+    # The reference nodes: training rows, as offsets from a trained micro-cluster.
     reference: Points
     anchors: Indices
     # A velocity for the micro-cluster with each id.
     velocities: Points
     ids: Indices
-    # Where each was last marked, and the positions of its last two marks, the earlier first.
-    marks: Floats
-    marked: Indices
     pulls: Floats  # For each part: its rows' offsets from their centres, summed, and their weight.
     reported: Floats  # Each trained class's drift when it was last reported, or 0.
-    contacts: Indices  # The pairs of patterns that touched at the last full discovery.
+    # The fields of the `Graph`.
+    nodes: Floats
+    nearest: Indices
+    squares: Points
+
+    @property
+    def graph(self) -> Graph:
+        return Graph(self.nodes, self.nearest, self.squares)
 
     @property
     def thresholds(self) -> Thresholds:
@@ -89,6 +145,7 @@ def start(
     anchors: Indices,
     classes: int,
     parts: int,
+    graph: Graph,
 ) -> Own:
     """The state at position 0."""
     sampler = np.zeros(1, SAMPLER)
@@ -101,9 +158,7 @@ def start(
         anchors=anchors,
         velocities=np.zeros(homes.shape, np.float32),
         ids=np.arange(len(homes)) + 1,
-        marks=homes.copy(),
-        marked=np.zeros((len(homes), 2), np.int64),
         pulls=np.zeros((parts + 1, homes.shape[1] + 1)),
         reported=np.zeros(classes),
-        contacts=np.empty((0, 2), np.int64),
+        **graph._asdict(),
     )

@@ -5,18 +5,16 @@ from typing import Self
 
 import numpy as np
 
+from firstsight.algorithms.adaptive.constants import DAMPING, HEAVY_TAIL
 from firstsight.numeric.distance import WIDTH, multiply, to_lanes
 from firstsight.numeric.kernel import Floats, Indices, Mask, Points, kernel
 from firstsight.numeric.kmeans import members_of, moments
 from firstsight.numeric.scaling import Scaling
 from firstsight.schema import UNSEEN, Schema
 
-HEAVY_TAIL = 8.0  # A column is compressed if, within a class, it strays this many usual deviations.
-LONG_TAIL = 4.5  # Where over a tenth do, so is any that strays this many from its median.
-KNEE = 2.5  # Compression starts at this many.
-DAMPING = 0.5  # A direction with this many times the mean variance loses half of its own.
-DIRECTIONS = 128  # At most this many are damped, and about a third of the columns.
-
+_LONG_TAIL = 4.5  # Where a tenth of the columns are heavy, so is any that strays this far at all.
+_KNEE = 2.5  # Compression starts at this many usual deviations.
+_DIRECTIONS = 128  # At most this many are damped, and about a third of the columns.
 _ABSURD = 1000  # In ranges of a column.
 _STRAIGHT = 2.0**10  # A knee this many ranges away leaves a column linear.
 _CONSTANT_KNEE = 2.0**-24  # A constant column has no unit to learn, so any change counts about 1.
@@ -59,8 +57,8 @@ class LearnedScaling(Scaling):
         low = np.minimum(low, np.maximum(X.min(axis=0), median - rare))
         high = np.maximum(high, np.minimum(X.max(axis=0), median + rare))
         farthest = np.maximum(high - median, median - low)
-        compressed = (usual > 0) & (farthest > LONG_TAIL * usual) & _heavy(X, y)
-        knee = np.where(compressed, KNEE * usual, _STRAIGHT * farthest)
+        compressed = (usual > 0) & (farthest > _LONG_TAIL * usual) & _heavy(X, y)
+        knee = np.where(compressed, _KNEE * usual, _STRAIGHT * farthest)
         constant = farthest < 1e-200
         knee[constant] = _CONSTANT_KNEE * np.where(median, np.abs(median), 1)[constant]
         knee = np.maximum(knee, 1e-200)
@@ -78,7 +76,7 @@ class LearnedScaling(Scaling):
             knee[~is_number] = _STRAIGHT
             factor[~is_number] = _STRAIGHT * _category_weights(X, y, schema, variance)
 
-        count = min(DIRECTIONS, WIDTH * (1 + int(np.count_nonzero(~constant)) // (3 * WIDTH + 1)))
+        count = min(_DIRECTIONS, WIDTH * (1 + int(np.count_nonzero(~constant)) // (3 * WIDTH + 1)))
         ways, kept = np.zeros((X.shape[1], count)), np.ones(count)
         if not constant.all():
             categorical = sum(feature.categories is not None for feature in schema.features)

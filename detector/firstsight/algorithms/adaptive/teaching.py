@@ -3,13 +3,11 @@
 import numpy as np
 
 from firstsight.algorithms.adaptive.classifier import choose, limits_of
+from firstsight.algorithms.adaptive.constants import FOUND_SUPPORT, TRAINED_SUPPORT
 from firstsight.algorithms.adaptive.records import LAYOUT, State
 from firstsight.engine import NO_LABEL, Clusters, Lesson
 from firstsight.numeric.distance import measure_one, pairwise, scratch, to_lanes
 from firstsight.numeric.kernel import Floats, Indices, Mask, Points, Records, kernel
-
-TRAINED_SUPPORT = 6.0  # A micro-cluster's label stands until this many rows in a row deny it.
-FOUND_SUPPORT = 0.2  # What discovery's own choice of a label weighs.
 
 _STALE = 1000  # At this age, a row is half as worth asking about.
 
@@ -105,13 +103,13 @@ def _weigh(
 
 @kernel
 def _mark_taught(X: Points, kept: Points, scores: Floats) -> None:
-    """A negative score keeps a row of the short-term memory from being asked about again."""
+    """A negative score takes a row of the short-term memory out of questions and of the graph."""
     for i in range(len(kept)):
         f = 0
         while f < X.shape[1] and kept[i, f] == X[0, f]:
             f += 1
         if f == X.shape[1]:
-            scores[i] = -1
+            scores[i] = -np.inf
 
 
 def ask(state: State, count: int) -> Indices:

@@ -3,15 +3,20 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
-from firstsight.algorithms.adaptive import cleaning, covering, records
+from firstsight.algorithms.adaptive import cleaning, covering, graph, records
 from firstsight.algorithms.adaptive.classifier import judge
-from firstsight.algorithms.adaptive.following import PACE
+from firstsight.algorithms.adaptive.constants import (
+    CLUSTERS,
+    INSIDE,
+    PACE,
+    TRAINED_SUPPORT,
+    TRAINING_ROWS,
+    UNKNOWN_RATE,
+)
 from firstsight.algorithms.adaptive.records import Own, Thresholds
 from firstsight.algorithms.adaptive.sampling import balanced_draw
 from firstsight.algorithms.adaptive.scaling import LearnedScaling
-from firstsight.algorithms.adaptive.teaching import TRAINED_SUPPORT
 from firstsight.engine import Clusters, Fitted, TrainingSet
 from firstsight.numeric.distance import pairwise
 from firstsight.numeric.kernel import Floats, Indices, Mask, Points
@@ -19,12 +24,6 @@ from firstsight.numeric.kmeans import kmeans, members_of, moments, renumber
 from firstsight.report import Glitch, Mixup, SuspectLabel, TrainingReport
 from firstsight.schema import Schema
 
-UNKNOWN_RATE = 0.02  # Of rows like the training rows, at most this share is unknown.
-DOUBTFUL = 0.5  # This share of them is doubtful.
-CLUSTERS = 512  # The classes share this many micro-clusters.
-REFERENCE = 600  # Rows in the reference sample.
-
-_SAMPLE = 6000  # Training learns from at most this many rows.
 _FOLDS = 5
 _CAUTION = 1.25  # The rate of unknowns is aimed this many standard errors under its limit.
 _JITTER = 3  # The reach, squared, is widened by this many times the pace.
@@ -51,7 +50,7 @@ class _HeldOut(NamedTuple):
 
 def train(training: TrainingSet, sensitivity: float, rng: np.random.Generator) -> Fitted[Own]:
     X, y, schema = training.X, training.codes - 1, training.schema
-    sample = balanced_draw(y, max(_SAMPLE, 4 * len(training.classes)), rng)
+    sample = balanced_draw(y, max(TRAINING_ROWS, 4 * len(training.classes)), rng)
     scaling = LearnedScaling.learn(X[sample], y[sample], schema, rng)
     glitches = cleaning.glitches(X, y, sample, scaling)
     likely = cleaning.likely_classes(X, y, sample, scaling)
@@ -68,7 +67,7 @@ def train(training: TrainingSet, sensitivity: float, rng: np.random.Generator) -
     points = cover.scaling.apply(rows)
     usual = ~_tiny(classes)
     limits = _limits(held.scores[usual], weights[usual], sensitivity)
-    thresholds = _thresholds(cover, points[usual], classes[usual], *limits)
+    thresholds = _thresholds(cover, points[usual], classes[usual], *limits, sensitivity)
 
     table = cover.clusters
     table["support"][:] = np.minimum(table["count"] / covering.SMALLEST, TRAINED_SUPPORT)
@@ -76,12 +75,19 @@ def train(training: TrainingSet, sensitivity: float, rng: np.random.Generator) -
     table["traffic"][:] /= table["traffic"].sum()
     table["peak"][:] = table["traffic"]
     table["share"][:] = table["count"] / np.bincount(table["label"], table["count"])[table["label"]]
-    doubtful = np.flatnonzero(held.scores >= thresholds.doubt)
-    reference = points[doubtful[balanced_draw(classes[doubtful], REFERENCE, rng)]]
+    order = balanced_draw(classes, len(classes), rng)
+    leaders, linked = graph.start(points[order], cover.variance)
+    reference = points[order[leaders]]
     anchors = table.nearest(reference)[0]
     offsets = (reference - table.centres[anchors]).astype(np.float32)
     own = records.start(
-        thresholds, table.centres, offsets, anchors, len(training.classes), int(table["part"].max())
+        thresholds,
+        table.centres,
+        offsets,
+        anchors,
+        len(training.classes),
+        int(table["part"].max()),
+        linked,
     )
     report = _report(training, sample, held, weights, thresholds.reach, likely, glitches)
     return Fitted(cover.scaling, table, own, report)
@@ -147,13 +153,13 @@ def _hold_out(
         points, table = cover.scaling.apply(rows[out]), cover.clusters
         ratios = pairwise(points, table.lanes, len(table)) / table["radius"] ** 2
         held.scores[out] = ratios.min(axis=1)
-        plain = Thresholds(0, 1e20, 0, cover.variance, cover.dimension, 0, 0, 0)
+        plain = Thresholds(0, 1e20, 0, 0, cover.variance, cover.dimension, 0, 0, 0)
         held.classes[out] = table["label"][judge(points, table, plain)] - 1
     return held
 
 
 def _limits(scores: Floats, weights: Floats, sensitivity: float) -> tuple[float, float]:
-    """The held-out scores beyond which a row is doubtful, and unknown."""
+    """The held-out scores of a typical row, and beyond which a row is unknown."""
 
     def score_above(share: float) -> float:
         return float(np.quantile(scores, 1 - share, weights=weights, method="inverted_cdf"))
@@ -162,11 +168,11 @@ def _limits(scores: Floats, weights: Floats, sensitivity: float) -> tuple[float,
     rate, rows = UNKNOWN_RATE * sensitivity, weights.sum() ** 2 / np.square(weights).sum()
     reach = max(score_above(rate / (1 + _CAUTION / np.sqrt(rate * rows))), 1)
     reach *= np.sqrt(max(1, 1 / (rate * rows)))  # Too few rows do not even show the quantile.
-    return min(score_above(DOUBTFUL), reach), reach
+    return min(score_above(0.5), reach), reach
 
 
 def _thresholds(
-    cover: _Cover, points: Points, classes: Indices, doubt: float, reach: float
+    cover: _Cover, points: Points, classes: Indices, doubt: float, reach: float, sensitivity: float
 ) -> Thresholds:
     pace = PACE * min(1, _FLAT / cover.dimension)
     reach *= 1 + _JITTER * pace  # A centre that follows its rows is never quite in their middle.
@@ -174,12 +180,16 @@ def _thresholds(
     table, variance = cover.clusters, cover.variance
     class_variance = max(float(moments(points, renumber(classes))[2].sum()) / len(points), variance)
     table["part"][:] = _parts(table, reach * variance)
-    extent = _extent(table)
-    return Thresholds(doubt, reach, far, variance, cover.dimension, extent, class_variance, pace)
+    limits = Thresholds(
+        doubt, reach, far, 0, variance, cover.dimension, _extent(table), class_variance, pace
+    )
+    return limits._replace(inside=INSIDE**2 * limits.spread / variance / sensitivity)
 
 
 def _parts(table: Clusters, reach: float) -> Indices:
     """Number the parts of each class, within which micro-clusters overlap at a squared `reach`."""
+    from scipy.sparse.csgraph import connected_components  # Slow to import, and needed only here.
+
     touch = pairwise(table.centres.astype(np.float32), table.lanes, len(table)) < 4 * reach
     touch &= np.equal.outer(table["label"], table["label"])
     return np.asarray(connected_components(touch)[1] + 1, np.int64)

@@ -1,0 +1,73 @@
+"""New ground: where recent rows are dense and the training rows were not."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from firstsight.algorithms.adaptive import following
+from firstsight.algorithms.adaptive.communities import communities
+from firstsight.algorithms.adaptive.constants import EXCESS
+from firstsight.algorithms.adaptive.graph import View
+from firstsight.algorithms.adaptive.records import State
+from firstsight.engine import NO_LABEL
+from firstsight.numeric.kernel import Floats, Indices, Mask, Records
+
+
+class Ground(NamedTuple):
+    """The nodes on new ground, oldest first, as the model now sees them."""
+
+    members: Indices  # Their numbers in the graph.
+    nodes: Records
+    community: Indices
+    owners: Indices  # The nearest micro-cluster.
+    distances: Floats
+    labels: Indices  # What that micro-cluster calls the node, or `NO_LABEL` beyond its reach.
+    names: Indices  # The same, but only well within the reach of one that the stream has made.
+    shortfalls: (
+        Floats  # The training rows that would be around the node on old ground, and are not.
+    )
+    is_far: Mask
+
+
+def survey(state: State, view: View) -> tuple[Ground, Indices]:
+    """Returns the new ground, and the nodes that drift has left behind."""
+    own, table, limits, nodes = state.own, state.clusters, state.own.thresholds, view.graph.records
+    first, community = len(own.anchors), communities(*view.edges, len(nodes)).astype(np.int64)
+    trained, recent = (np.bincount(community, nodes[column]) for column in ("trained", "weight"))
+    reference, counts = community[:first], nodes["trained"][:first]
+    classes = table["label"][own.anchors]
+    usual = (recent.sum() + 1e-9) / (trained.sum() + 1e-9)
+    excesses = recent[reference] / trained[reference] / usual
+    crowding = usual * _by_class(excesses, classes, counts, len(state.codebook.labels))
+    explained = np.bincount(reference, counts * crowding[classes], len(recent))
+    members = first + np.flatnonzero((recent >= EXCESS * explained)[community[first:]])
+
+    owners, distances = table.nearest(view.points.take(members, 0))
+    ratios, is_trained = np.square(distances / table["radius"][owners]), owners < len(own.homes)
+    labels = state.codebook.concepts[table["label"][owners]] * (ratios <= limits.reach)
+    names = labels * (~is_trained & (ratios**2 <= limits.doubt * limits.reach))
+    # Rows that a drifting class leaves behind were dense only while it was nearer to them.
+    scores, variance = state.memory.scores[view.rows[members]], limits.deviation_squared
+    is_stale = distances - scores > np.sqrt(variance / 2)
+    recession = np.clip(distances**2 - scores**2, 0, None) * (labels != NO_LABEL) / (2 * variance)
+    expected = nodes["weight"][members] / (1 + recession) ** 2 / np.maximum(crowding[labels], 1)
+    present = (trained / np.maximum(np.bincount(community), 1))[community[members]]
+
+    # A pattern on the move follows its own rows, and must not be mixed up with what it passes.
+    is_followed = following.is_moving(state)[owners] & (labels != NO_LABEL)
+    new = np.flatnonzero(~is_stale & ~np.where(is_trained, ratios <= limits.inside, is_followed))
+    crowded = Ground(
+        members, nodes.take(members), community[members], owners, distances, labels, names,
+        expected - EXCESS * present, ratios > limits.far,
+    )  # fmt: skip
+    return Ground._make(column.take(new) for column in crowded), members[is_stale]
+
+
+def _by_class(excesses: Floats, classes: Indices, counts: Floats, codes: int) -> Floats:
+    """How many times commoner than usual each class now is, and at least 1.
+
+    It is a geometric mean over the class's training rows. So it rises when the class floods the
+    stream, and hardly at all when a new class crowds one side of it.
+    """
+    logs = np.bincount(classes, counts * np.log(np.maximum(excesses, 1)), codes)
+    return np.asarray(np.exp(logs / (np.bincount(classes, counts, codes) + 1e-9)))
