@@ -69,7 +69,7 @@ def _divide(
                 own[members], members, total = i, members + 1, total + weights[i]
                 for f in range(width):
                     centre[f] += (points[i, f] - centre[f]) * (weights[i] / total)
-        offsets, squared, farthest, most = np.zeros((members, width)), 0.0, 0, 0.0
+        offsets, squared, farthest, most = np.zeros((members, width)), 0.0, members - 1, 0.0
         for at in range(members):
             length = 0.0
             for f in range(width):

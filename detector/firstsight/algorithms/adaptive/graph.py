@@ -63,7 +63,7 @@ def update(state: State, room: int) -> View:
     nodes["weight"] *= room / (room + len(fresh))
     nodes["fresh"], nodes["position"][len(kept) :] = 0, memory.positions[fresh]
     # Far rows are likelier to be kept than the rest, so they weigh less.
-    far_weight = min(FAR_STRIDE / own.sampler.view(SAMPLER)[0]["stride"], 1)
+    far_weight = min(FAR_STRIDE / own.sampler.view(SAMPLER)[0]["stride"], 1.0)
     is_far = memory.scores[fresh] ** 2 > limits.far * limits.variance
     _count(nodes, node_of, np.where(is_far, far_weight, 1))
 
@@ -81,8 +81,8 @@ def _places(state: State) -> Points:
     strayed by over a radius, since micro-clusters also jostle while the class stays still.
     """
     homes = state.own.homes
-    rows, moves = state.clusters.rows[: len(homes)], state.clusters.centres[: len(homes)] - homes
-    moves, parts, radii = moves.astype(np.float32), rows["part"].copy(), rows["radius"]
+    moves = (state.clusters.centres[: len(homes)] - homes).astype(np.float32)
+    parts, radii = (state.clusters[column][: len(homes)].copy() for column in ("part", "radius"))
     shared = moments(moves, parts)[1].astype(np.float32)[parts]
     moves -= shared
     strays = np.sqrt(np.square(moves).sum(axis=1))

@@ -24,7 +24,8 @@ class Group(NamedTuple):
 
 def find(view: View, ground: Ground, least: int) -> list[Group]:
     """The groups that have `least` rows. Those with the most rows of their name come first."""
-    if ground.nodes["count"].sum() < least:
+    nodes = ground.nodes
+    if nodes["count"].sum() < least:
         return []
     community, is_named = renumber(ground.community), np.bincount(ground.names) > 0
     is_named[NO_LABEL] = True
@@ -32,19 +33,17 @@ def find(view: View, ground: Ground, least: int) -> list[Group]:
     count = int(community.max()) + 2  # All the old ground is one more community.
     of_node = np.full(len(view.points), count - 1)
     of_node[ground.members] = community
-    votes = np.bincount(
-        community * len(names) + columns, ground.nodes["weight"], count * len(names)
-    )
-    votes = np.asarray(votes, np.float64).reshape(count, -1)
+    tally = np.bincount(community * len(names) + columns, nodes["weight"], count * len(names))
+    votes = np.asarray(tally, np.float64).reshape(count, -1)
     sources, targets, weights = contract(*view.edges, of_node)
-    ages = ground.nodes["seen"].max() + 1 - ground.nodes["mean"]
+    ages = nodes["seen"].max() + 1 - nodes["mean"]
     sums = (np.bincount(community, values).astype(np.float64) for values in (None, ages))
     group, named = _join(sources, targets, weights, votes, *sums)
     group_of = group[community]
     evidence = _evidence(ground, group_of, Edges(sources, targets, weights), count)
     holds = (votes >= least) & (2 * votes > votes.sum(axis=0))
     holds[:, 0] = holds[np.arange(count), named] = False
-    large = np.flatnonzero(np.bincount(group_of, ground.nodes["count"]) >= least)
+    large = np.flatnonzero(np.bincount(group_of, nodes["count"]) >= least)
     large = large[np.argsort(-votes[large, named[large]] * (named[large] > 0), kind="stable")]
     order = np.argsort(group_of, kind="stable")
     bounds = [0, *np.cumsum(np.bincount(group_of)).tolist()]
@@ -77,8 +76,9 @@ def _join(
 ) -> tuple[Indices, Indices]:
     """Join the best linked pair of communities, again and again. The last one joins none.
 
-    It changes its arguments, so that they describe the groups. `sizes` counts their nodes, and `ages` sums the ages of those. A pair needs more links if one of the two began later, or if they have different names. Returns
-    each community's group, and each group's column of `votes`.
+    A pair needs more links if one of the two began later, or if they have different names. `sizes`
+    counts their nodes, and `ages` sums the ages of those. All the arguments are changed to describe
+    the groups. Returns each community's group, and the column of `votes` that names each group.
     """
     count = len(votes)
     group, named = np.zeros(count, np.int64), np.zeros(count, np.int64)

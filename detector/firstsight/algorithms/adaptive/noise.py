@@ -47,7 +47,7 @@ class Noise:
         of_late = (
             surely(np.bincount(cells, nodes["fresh"])) / self._view.graph.records["fresh"].sum()
         )
-        return np.minimum(np.maximum(surely(counts) / spans, of_late), 1)
+        return np.asarray(np.minimum(np.maximum(surely(counts) / spans, of_late), 1))
 
     def sound(
         self, members: Indices, cells: Indices, added: Clusters, kin: Clusters, is_new: bool

@@ -135,13 +135,16 @@ def _spread(squares: Points, doubts: Floats, variance: float, count: int) -> Ind
     size = len(doubts)
     chosen, left = np.empty(count, np.int64), doubts.astype(np.float32)
     values, scale = np.empty(size, np.float32), np.float32(2 * variance)
+    due = 0
     for turn in range(count):
-        for i in range(size):
-            values[i] = 0
-        for j in range(size):
+        if turn >= due:  # Later choices each change the sums less.
+            due = turn + 1 + turn // 8
             for i in range(size):
-                closeness = scale / (scale + squares[j, i])
-                values[i] += left[j] * closeness**4
+                values[i] = 0
+            for j in range(size):
+                for i in range(size):
+                    closeness = scale / (scale + squares[j, i])
+                    values[i] += left[j] * closeness**4
         best, most = 0, -1.0
         for i in range(size):
             value = values[i] * left[i] ** 0.5 if doubts[i] >= 0 else -1.0
