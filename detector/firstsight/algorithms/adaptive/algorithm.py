@@ -91,17 +91,17 @@ class AdaptiveAlgorithm(Algorithm[Own]):
         return bool(sampler[_SURGE] >= self.settings.min_pattern or sampler[_KEPT] >= self._batch)
 
     def discover(self, draft: Draft[Own]) -> None:
-        state, position = draft.state, draft.state.clock.position
+        state = draft.state
         view = graph.update(state, self._room)
         new, stale = ground.survey(state, view)
         Discovery(draft, self.settings, view, new).run()
         # A row's score becomes the nearest that the model has been to it, so that drift shows.
         scores = np.full(len(view.rows), np.inf)
         scores[new.members], scores[stale] = new.distances, -np.inf
-        draft.notes = view.graph._asdict() | {"scores": scores, "began": np.array([position])}
+        draft.notes = view.graph._asdict() | {"scores": scores}
 
     def conclude(self, state: State, findings: Findings) -> None:
-        """Take over the job's graph, and thin the memory to its nodes and the rows since."""
+        """Take over the job's graph, and thin the memory to its nodes and the newest rows."""
         own, memory, notes = state.own, state.memory, findings.notes
         if notes:  # A job from a model of format 1 has none.
             linked = Graph(*(notes[name] for name in Graph._fields))
@@ -111,10 +111,11 @@ class AdaptiveAlgorithm(Algorithm[Own]):
             places = memory.find(linked.records["position"].astype(np.int64))
             rows = places[places >= 0]
             memory.scores[rows] = np.minimum(memory.scores[rows], notes["scores"][places >= 0])
-            newer = np.arange(memory.positions.searchsorted(notes["began"][0]), len(memory))
-            rows = np.concatenate([rows[memory.scores[rows] >= 0], newer])
-            memory.keep(rows, spare=2 * self._batch)
-            own.sampler[_KEPT] = len(newer)
+            is_kept = np.arange(len(memory)) >= len(memory) - teaching.CANDIDATES
+            is_newer = memory.positions > linked.records["seen"].max(initial=-1)
+            is_kept[rows] = memory.scores[rows] >= 0
+            memory.keep(np.flatnonzero(is_kept | is_newer), spare=2 * self._batch)
+            own.sampler[_KEPT] = np.count_nonzero(is_newer)
             own.sampler[_STRIDE] = intake.next_stride(state.clock.position, linked.records)
         own.sampler[_SURGE] = 0
 

@@ -38,19 +38,17 @@ def count_for(rows: Points, most: int, rng: np.random.Generator) -> int:
     return min(lengths, key=lengths.__getitem__)
 
 
-def summarise(counts: Indices, centres: Floats, squares: Floats, variance: float) -> Clusters:
-    """Micro-clusters from the `moments` of their rows, given the typical squared radius."""
-    radii = np.sqrt((squares + _PRIOR_ROWS * variance) / (counts - 1 + _PRIOR_ROWS))
-    return Clusters.build(LAYOUT, centres, count=counts, radius=radii)
+def variances(rows: np.ndarray, squares: np.ndarray, typical: float) -> Floats:
+    """Squared radii from sums of squared distances. Those of few rows lean on the typical one."""
+    return np.asarray((squares + _PRIOR_ROWS * typical) / (rows + _PRIOR_ROWS))
 
 
 def cells(points: Points, weights: Floats, variance: float) -> tuple[Indices, Clusters]:
     """Each point's cell, and the cells, which are about as tight as `variance` or else small."""
     cell_of, totals, centres, squares = _divide(points, weights, _TIGHT * variance)
     sizes = np.bincount(cell_of)
-    clusters = summarise(sizes, centres, squares * sizes / totals, variance)
-    clusters["count"][:] = totals
-    return cell_of, clusters
+    radii = np.sqrt(variances(sizes - 1, squares * sizes / totals, variance))
+    return cell_of, Clusters.build(LAYOUT, centres, count=totals, radius=radii)
 
 
 @kernel

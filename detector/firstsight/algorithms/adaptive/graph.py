@@ -33,7 +33,8 @@ def start(points: Points, variance: float) -> tuple[Indices, Graph]:
     leaders, (nearest, squares) = taken[:-1], neighbours.blank(len(taken) - 1)
     neighbours.extend(points[leaders], 0, nearest, squares, -1.0)
     nodes = np.zeros(len(leaders), NODE)
-    nodes["position"], nodes["trained"] = -1, np.bincount(node_of[: taken[-1]])[leaders]
+    nodes["position"] = nodes["seen"] = -1
+    nodes["trained"] = np.bincount(node_of[: taken[-1]])[leaders]
     return leaders, Graph(nodes.view(np.float64), nearest, squares)
 
 
@@ -41,9 +42,8 @@ def update(state: State, room: int) -> View:
     """Add the newly kept rows, in place of the nodes that have been longest without a row."""
     own, memory, limits = state.own, state.memory, state.own.thresholds
     old, first = own.graph, len(own.anchors)
-    positions = old.records["position"].astype(np.int64)
-    fresh = np.arange(memory.positions.searchsorted(positions.max(initial=-1) + 1), len(memory))
-    places = memory.find(positions)
+    fresh = np.flatnonzero(memory.positions > old.records["seen"].max(initial=-1))
+    places = memory.find(old.records["position"].astype(np.int64))
     recent, spare = np.flatnonzero(places >= 0), max(room - len(fresh), 0)
     if len(recent) > spare:
         seen = old.records["seen"][recent]

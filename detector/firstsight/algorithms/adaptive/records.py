@@ -97,7 +97,7 @@ class Graph(NamedTuple):
     def is_sound(self, references: int) -> bool:
         """Whether arrays from a file have the shapes and the indices that the kernels trust."""
         size = len(self.nearest)
-        shapes = [(array.shape, array.dtype) for array in self]
+        shapes: list[object] = [(array.shape, array.dtype) for array in self]
         lists = (size, NEIGHBOURS)
         return (
             shapes

@@ -9,6 +9,8 @@ from firstsight.engine import NO_LABEL, Clusters, Lesson
 from firstsight.numeric.distance import measure_one, pairwise, scratch, to_lanes
 from firstsight.numeric.kernel import Floats, Indices, Mask, Points, Records, kernel
 
+CANDIDATES = 400  # Questions are about the newest rows of the short-term memory.
+
 _STALE = 1000  # At this age, a row is half as worth asking about.
 
 # A name that rows gave has a revision below 0, so that any name from a person overrides it.
@@ -115,7 +117,7 @@ def _mark_taught(X: Points, kept: Points, scores: Floats) -> None:
 def ask(state: State, count: int) -> Indices:
     """The rows whose labels would settle the most, each in another place than those before it."""
     memory, table, limits = state.memory, state.clusters, state.own.thresholds
-    rows = np.flatnonzero(memory.scores >= 0)[-max(400, 2 * count) :]
+    rows = np.flatnonzero(memory.scores >= 0)[-max(CANDIDATES, 2 * count) :]
     if not len(rows):
         return rows
     points = memory.points[rows]

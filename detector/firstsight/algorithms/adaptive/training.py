@@ -123,7 +123,13 @@ def _cover(
     sizes, centres, squares = moments(points, cells)
     variance = float(squares.sum() / max(len(points) - len(sizes), 1))
     variance = variance if variance > 1e-12 else _NO_SPREAD
-    table = covering.summarise(sizes, centres, squares, variance)
+    # A radius is midway between its class's and the typical one. One that its own rows set would
+    # let a micro-cluster of outliers reach everywhere.
+    by_class = covering.variances(
+        np.bincount(labels, sizes - 1), np.bincount(labels, squares), variance
+    )
+    radii = np.sqrt(np.sqrt(by_class[labels] * variance))
+    table = Clusters.build(records.LAYOUT, centres, count=sizes, radius=radii)
     table["label"][:], table["traffic"][:] = labels, sizes / len(points)
     table["peak"][:] = table["traffic"]
     residuals = (points - centres[cells])[~is_tiny]
