@@ -54,8 +54,9 @@ def survey(state: State, view: View) -> tuple[Ground, Indices]:
     present = (trained / np.maximum(np.bincount(community), 1))[community[members]]
 
     # A pattern on the move follows its own rows, and must not be mixed up with what it passes.
+    is_class = table["label"][owners] <= state.codebook.trained
     is_followed = following.is_moving(state)[owners] & (labels != NO_LABEL)
-    new = np.flatnonzero(~is_stale & ~np.where(is_trained, ratios <= limits.inside, is_followed))
+    new = np.flatnonzero(~is_stale & ~np.where(is_class, ratios <= limits.inside, is_followed))
     crowded = Ground(
         members, nodes.take(members), community[members], owners, distances, labels, names,
         expected - EXCESS * present, ratios > limits.far,
