@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from firstsight.algorithms.adaptive.constants import JUMP, MARGIN
+from firstsight.algorithms.adaptive.constants import JUMP, MARGIN, OVERDUE
 from firstsight.algorithms.adaptive.records import AdaptiveSettings, State
 from firstsight.engine import NO_LABEL, Clusters
 from firstsight.numeric.distance import pairwise, to_lanes
 from firstsight.numeric.kernel import Mask, Points
-
-_OVERDUE = 10  # A class is not absent until it would usually have had this many rows.
 
 
 def label_of(
@@ -49,5 +47,5 @@ def _is_absent(state: State, label: int, since: float) -> bool:
     """Whether a class has had no typical row since a position, and some are overdue."""
     table = state.clusters
     is_own = table["label"] == label
-    since = min(since, state.clock.position - _OVERDUE / (table["peak"][is_own].sum() + 1e-9))
+    since = min(since, state.clock.position - OVERDUE / (table["peak"][is_own].sum() + 1e-9))
     return not (table["last_typical"][is_own] >= since).any()

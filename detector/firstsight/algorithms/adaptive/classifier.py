@@ -110,7 +110,7 @@ def classify(
                     squares[later, best] = block[0, best % WIDTH]
         if (position + i + 1) % AGEING == 0:
             age(rows)
-            if shift(rows, centres, lanes, homes, pulls, measures):
+            if shift(rows, centres, lanes, homes, pulls, measures, totals, position + i):
                 last = i + 1
                 measure_many(X, i, last, lanes, size, squares)
                 first, slot = i, 0

@@ -10,6 +10,7 @@ HEAVY_TAIL = 8.0  # A column is compressed if, within a class, it strays this ma
 DAMPING = 1.0  # A direction with this many times the mean variance loses half of its own.
 GLITCH = 2.0  # A glitch is more than this many of its feature's ranges from its class's median.
 PACE = 0.05  # The share of the way to a row that a micro-cluster moves, at the most.
+OVERDUE = 10  # A class or a micro-cluster is absent once it has missed this many rows.
 NEAR_COPY = 0.15  # Rows within this share of the typical squared radius are one node.
 LONGEST = 3.0  # No edge of the graph is longer than this many times the reach.
 INSIDE = 0.5  # A row this many class radii from a trained micro-cluster is never on new ground.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firstsight.algorithms.adaptive.constants import RECENT
+from firstsight.algorithms.adaptive.constants import OVERDUE, RECENT
 from firstsight.algorithms.adaptive.records import THRESHOLDS, State
 from firstsight.numeric.distance import place
 from firstsight.numeric.kernel import Floats, Mask, Points, Records, inlined, kernel
@@ -74,9 +74,13 @@ def pull(
 
 @kernel
 def shift(
-    rows: Records, centres: Floats, lanes: Points, homes: Floats, pulls: Floats, measures: Floats
-) -> bool:
-    """Move each part as a whole, if its rows pull one way far more than chance would."""
+    rows: Records, centres: Floats, lanes: Points, homes: Floats, pulls: Floats, measures: Floats,
+    totals: Floats, position: int,
+) -> bool:  # fmt: skip
+    """Move each part as a whole, if its rows pull one way far more than chance would.
+
+    A micro-cluster whose own rows are overdue stays, since nothing says that they have moved.
+    """
     thresholds, width, moved = measures.view(THRESHOLDS)[0], centres.shape[1], False
     chance = thresholds["variance"] * (1 + _SIGNIFICANCE / np.sqrt(thresholds["dimension"]))
     for part in range(1, len(pulls)):
@@ -89,7 +93,10 @@ def shift(
         if is_drift:
             moved = True
             for j in range(len(rows)):
-                if rows[j]["part"] == part:
+                missed = (
+                    (position - rows[j]["last_seen"]) * rows[j]["share"] * totals[rows[j]["label"]]
+                )
+                if rows[j]["part"] == part and missed < OVERDUE:
                     for f in range(width):
                         centres[j, f] += pulls[part, f] / weight
                     place(lanes, j, centres[j])
