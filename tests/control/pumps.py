@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.waiting import wait_for
 
-CENTRES = {"calm": (0, 0), "busy": (20, 0), "leak": (0, 40), "fire": (60, 50), "odd": (-70, -60)}
+CENTRES = {"calm": (0, 0), "busy": (20, 0), "leak": (-5, 40), "fire": (60, 50), "odd": (-70, -60)}
 NOTES = {
     "calm": "all is quiet here",
     "busy": "running at full load",

@@ -99,6 +99,34 @@ def test_noise_stays_unknown_and_hides_no_class(features):
     assert np.mean(result.labels[::5] == "NP-1") > 0.8
 
 
+def test_a_class_that_floods_the_stream_makes_no_pattern():
+    rng = np.random.default_rng(0)
+    centres = rng.normal(0, 4, (30, 10))
+    model = Adaptive().fit(*gaussians(rng, centres, 3000))
+    assert not born(model.process(gaussians(rng, centres[:1], 10_000)[0]).events)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_class_that_begins_later_beside_a_pattern_is_told_from_it(seed):
+    rng = np.random.default_rng(seed)
+    centres = np.r_[apart(2, 10), [-15 * np.eye(10)[0]] * 2]
+    centres[3, 1] = 6
+    model = Adaptive().fit(*gaussians(rng, centres[:2], 1000))
+    model.process(gaussians(rng, centres[:3], 2000)[0])
+    model.process(gaussians(rng, centres, 3000)[0])
+    assert model.predict(centres[2:]).tolist() == ["NP-1", "NP-2"]
+
+
+def test_a_mode_that_is_absent_stays_while_the_rest_of_its_class_shifts():
+    rng = np.random.default_rng(0)
+    line = np.outer(rng.uniform(0, 30, 2000), [1, 0]) + rng.normal(size=(2000, 2))
+    other = rng.normal([15, -40], 1, (500, 2))
+    model = Adaptive().fit(np.r_[line, other], ["line"] * 2000 + ["other"] * 500)
+    X = np.c_[rng.uniform(15, 30, 20_000), np.linspace(0, 12, 20_000)]
+    model.process(X + rng.normal(size=X.shape))
+    assert model.predict([[2, 0], [25, 12]]).tolist() == ["line", "line"]
+
+
 def test_noise_between_the_modes_of_a_class_stays_unknown():
     rng = np.random.default_rng(0)
     X, mode = gaussians(rng, rng.uniform(0, 100, (16, 3)), 3000)

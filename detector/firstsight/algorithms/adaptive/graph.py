@@ -84,10 +84,10 @@ def _places(state: State) -> Points:
     moves = (state.clusters.centres[: len(homes)] - homes).astype(np.float32)
     parts, radii = (state.clusters[column][: len(homes)].copy() for column in ("part", "radius"))
     shared = moments(moves, parts)[1].astype(np.float32)[parts]
-    moves -= shared
-    strays = np.sqrt(np.square(moves).sum(axis=1))
-    moves *= (1 - radii / np.maximum(strays, radii)).astype(np.float32)[:, np.newaxis]
-    return np.asarray(homes.astype(np.float32) + shared + moves)
+    has_strayed = np.square(moves - shared).sum(axis=1) > radii**2
+    return np.asarray(
+        homes.astype(np.float32) + np.where(has_strayed[:, np.newaxis], moves, shared)
+    )
 
 
 @kernel

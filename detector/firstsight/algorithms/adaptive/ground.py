@@ -46,11 +46,8 @@ def survey(state: State, view: View) -> tuple[Ground, Indices]:
     ratios, is_trained = np.square(distances / table["radius"][owners]), owners < len(own.homes)
     labels = state.codebook.concepts[table["label"][owners]] * (ratios <= limits.reach)
     names = labels * (~is_trained & (ratios**2 <= limits.doubt * limits.reach))
-    # Rows that a drifting class leaves behind were dense only while it was nearer to them.
-    scores, variance = state.memory.scores[view.rows[members]], limits.deviation_squared
-    is_stale = distances - scores > np.sqrt(variance / 2)
-    recession = np.clip(distances**2 - scores**2, 0, None) * (labels != NO_LABEL) / (2 * variance)
-    expected = nodes["weight"][members] / (1 + recession) ** 2 / np.maximum(crowding[labels], 1)
+    weights, is_stale = _after_drift(state, view, members, distances, labels != NO_LABEL)
+    expected = weights / np.maximum(crowding[labels], 1)
     present = (trained / np.maximum(np.bincount(community), 1))[community[members]]
 
     # A pattern on the move follows its own rows, and must not be mixed up with what it passes.
@@ -62,6 +59,22 @@ def survey(state: State, view: View) -> tuple[Ground, Indices]:
         expected - EXCESS * present, ratios > limits.far,
     )  # fmt: skip
     return Ground._make(column.take(new) for column in crowded), members[is_stale]
+
+
+def _after_drift(
+    state: State, view: View, members: Indices, distances: Floats, is_reached: Mask
+) -> tuple[Floats, Mask]:
+    """What nodes weigh now, and which of them the model has left behind for good.
+
+    The rows in a drifting class's track were dense only while it was nearer to them. So their
+    weight falls about as a Gaussian's density has fallen there since.
+    """
+    nodes, variance = view.graph.records.take(members), state.own.thresholds.deviation_squared
+    scores = state.memory.scores[view.rows[members]]
+    recession = np.maximum(distances**2 - scores**2, 0) * is_reached / (2 * variance)
+    earlier = np.maximum(nodes["weight"] - nodes["fresh"], 0)
+    is_stale = (distances - scores > np.sqrt(variance / 2)) & (nodes["fresh"] == 0)
+    return nodes["weight"] - earlier * (1 - 1 / (1 + recession) ** 2), is_stale
 
 
 def _by_class(excesses: Floats, classes: Indices, counts: Floats, codes: int) -> Floats:
