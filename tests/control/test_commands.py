@@ -13,7 +13,7 @@ from confluent_kafka import TopicPartition
 from firstsight_worker.cli import main
 from firstsight_worker.formats.messages import Decoder
 
-from tests.control.pumps import NOTES, Pumps
+from tests.control.pumps import CENTRES, NOTES, Pumps
 from tests.waiting import wait_for
 
 
@@ -170,7 +170,7 @@ def test_export_has_what_the_workers_learned_from_a_label_field_of_their_choice(
     pumps.decide("leak")
     run(f"export --out {rig.folder / 'exported.model'} --label-field note")
     exported = firstsight.load(rig.folder / "exported.model")
-    assert (exported.position, exported.predict([[0, 40]]).tolist()) == (9, [NOTES["leak"]])
+    assert (exported.position, exported.predict([CENTRES["leak"]]).tolist()) == (9, [NOTES["leak"]])
 
 
 def test_a_label_waits_for_a_worker_and_junk_on_the_topics_is_skipped(fleet, run, rig):

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstsight.algorithms.adaptive import neighbours
+from firstsight.algorithms.adaptive import intake, neighbours
 from firstsight.algorithms.adaptive.communities import Edges
-from firstsight.algorithms.adaptive.constants import FAR_STRIDE, LONGEST, NEAR_COPY, REFERENCE_NODES
-from firstsight.algorithms.adaptive.records import NODE, SAMPLER, Graph, State
-from firstsight.numeric.kernel import Floats, Indices, Points, Records, kernel
+from firstsight.algorithms.adaptive.constants import LONGEST, NEAR_COPY, REFERENCE_NODES
+from firstsight.algorithms.adaptive.records import NODE, Graph, State
+from firstsight.numeric.kernel import Floats, Indices, Mask, Points, Records, kernel
 from firstsight.numeric.kmeans import moments
 
 
@@ -43,6 +43,10 @@ def update(state: State, room: int) -> View:
     own, memory, limits = state.own, state.memory, state.own.thresholds
     old, first = own.graph, len(own.anchors)
     fresh = np.flatnonzero(memory.positions > old.records["seen"].max(initial=-1))
+    owners, distances = state.clusters.nearest(memory.points[fresh])
+    is_current = ~is_left_behind(state, distances, memory.scores[fresh])
+    is_far = np.square(memory.scores[fresh] / state.clusters["radius"][owners]) > limits.far
+    fresh, is_far = fresh[is_current], is_far[is_current]
     places = memory.find(old.records["position"].astype(np.int64))
     recent, spare = np.flatnonzero(places >= 0), max(room - len(fresh), 0)
     if len(recent) > spare:
@@ -62,16 +66,18 @@ def update(state: State, room: int) -> View:
     old.records.take(kept, 0, nodes[: len(kept)], "clip")
     nodes["weight"] *= room / (room + len(fresh))
     nodes["fresh"], nodes["position"][len(kept) :] = 0, memory.positions[fresh]
-    # Far rows are likelier to be kept than the rest, so they weigh less.
-    far_weight = min(FAR_STRIDE / own.sampler.view(SAMPLER)[0]["stride"], 1.0)
-    is_far = memory.scores[fresh] ** 2 > limits.far * limits.variance
-    _count(nodes, node_of, np.where(is_far, far_weight, 1))
+    _count(nodes, node_of, np.where(is_far, intake.far_weight(own.sampler), 1))
 
     leaders = np.flatnonzero(nodes["count"] + nodes["trained"])
     nodes, (nearest, squares) = nodes.take(leaders), neighbours.select(nearest, squares, leaders, 0)
     edges = Edges(*_weigh(nearest, squares, nodes, LONGEST**2 * limits.reach * limits.variance))
     graph = Graph(nodes.view(np.float64), nearest, squares)
     return View(graph, edges, points.take(leaders, 0), rows[leaders])
+
+
+def is_left_behind(state: State, distances: Floats, scores: Floats) -> Mask:
+    """Whether the model has moved away from rows, given their distances now and when they came."""
+    return np.asarray(distances - scores > np.sqrt(state.own.thresholds.deviation_squared / 2))
 
 
 def _places(state: State) -> Points:

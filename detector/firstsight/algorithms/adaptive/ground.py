@@ -7,7 +7,7 @@ import numpy as np
 from firstsight.algorithms.adaptive import following
 from firstsight.algorithms.adaptive.communities import communities
 from firstsight.algorithms.adaptive.constants import EXCESS
-from firstsight.algorithms.adaptive.graph import View
+from firstsight.algorithms.adaptive.graph import View, is_left_behind
 from firstsight.algorithms.adaptive.records import State
 from firstsight.engine import NO_LABEL
 from firstsight.numeric.kernel import Floats, Indices, Mask, Records
@@ -26,6 +26,7 @@ class Ground(NamedTuple):
     shortfalls: (
         Floats  # The training rows that would be around the node on old ground, and are not.
     )
+    is_typical: Mask  # Nearer to a trained micro-cluster than most held-out rows were.
     is_far: Mask
 
 
@@ -56,7 +57,7 @@ def survey(state: State, view: View) -> tuple[Ground, Indices]:
     new = np.flatnonzero(~is_stale & ~np.where(is_class, ratios <= limits.inside, is_followed))
     crowded = Ground(
         members, nodes.take(members), community[members], owners, distances, labels, names,
-        expected - EXCESS * present, ratios > limits.far,
+        expected - EXCESS * present, is_trained & (ratios <= limits.doubt), ratios > limits.far,
     )  # fmt: skip
     return Ground._make(column.take(new) for column in crowded), members[is_stale]
 
@@ -73,7 +74,7 @@ def _after_drift(
     scores = state.memory.scores[view.rows[members]]
     recession = np.maximum(distances**2 - scores**2, 0) * is_reached / (2 * variance)
     earlier = np.maximum(nodes["weight"] - nodes["fresh"], 0)
-    is_stale = (distances - scores > np.sqrt(variance / 2)) & (nodes["fresh"] == 0)
+    is_stale = is_left_behind(state, distances, scores) & (nodes["fresh"] == 0)
     return nodes["weight"] - earlier * (1 - 1 / (1 + recession) ** 2), is_stale
 
 

@@ -65,6 +65,10 @@ def _evidence(ground: Ground, group_of: Indices, edges: Edges, count: int) -> Fl
     outward = sum(np.bincount(ends, edges.weights * ~is_within, count) for ends in edges[:2])
     cohesion = np.maximum(within - outward, 0) / (within + outward + 1e-30)
     shortfalls = np.bincount(group_of, ground.shortfalls, count)
+    # Half of a class's own rows are typical of it, however many of them come.
+    shortfalls *= (
+        np.bincount(group_of, ground.nodes["weight"] * (1 - 3 * ground.is_typical), count) > 0
+    )
     return np.asarray(
         cohesion * shortfalls / np.sqrt(np.bincount(group_of, None, count) + NEIGHBOURS)
     )

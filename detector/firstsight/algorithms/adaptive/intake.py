@@ -3,7 +3,8 @@
 import numpy as np
 
 from firstsight.algorithms.adaptive.constants import FAR_STRIDE, MAX_STRIDE, RECENT, STRIDE_EVERY
-from firstsight.numeric.kernel import Records, inlined
+from firstsight.algorithms.adaptive.records import SAMPLER
+from firstsight.numeric.kernel import Floats, Records, inlined
 
 _RISE, _SLACK = 1.5, 0.01  # Unknowns surge while their share is over `_RISE * usual + _SLACK`.
 _REPETITIVE = 8  # Near copies lengthen the stride by this factor at the most.
@@ -19,6 +20,13 @@ def next_stride(position: int, nodes: Records) -> float:
     novelty = np.count_nonzero((fresh > 0) & (fresh == nodes["count"]) & (nodes["trained"] == 0))
     slowing = max(novelty / max(fresh.sum(), 1), 1 / _REPETITIVE)
     return float(min(1 + position / STRIDE_EVERY / slowing, MAX_STRIDE))
+
+
+def far_weight(counters: Floats) -> float:
+    """What a far row weighs beside an ordinary one: each is kept, unless they are common."""
+    sampler = counters.view(SAMPLER)[0]
+    share = 1 if sampler["surge"] > _SURGING else sampler["usual"]
+    return float(min(max(FAR_STRIDE * share, 1) / sampler["stride"], 1))
 
 
 @inlined

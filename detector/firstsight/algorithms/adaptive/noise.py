@@ -24,9 +24,9 @@ class Noise:
 
     def is_apart(self, members: Indices) -> bool:
         """Whether rows are far from the model even by their own size, as no heavy tail is."""
-        ground = self._ground
+        ground, least = self._ground, max(self._least, self._counts[members].sum() / 2)
         members = members[ground.is_far[members]]
-        if self._counts[members].sum() < self._least:
+        if self._counts[members].sum() < least:
             return False
         variance = self._view.points[ground.members[members]].var(axis=0).sum()
         return bool(ground.distances[members].mean() ** 2 > self._limits.far**_APART * variance)
