@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firstsight.algorithms.adaptive.constants import JUMP, MARGIN, OVERDUE
+from firstsight.algorithms.adaptive.constants import INSIDE, JUMP, MARGIN, OVERDUE
 from firstsight.algorithms.adaptive.records import AdaptiveSettings, State
 from firstsight.engine import NO_LABEL, Clusters
 from firstsight.numeric.distance import pairwise, to_lanes
@@ -15,32 +15,31 @@ def label_of(
 ) -> int:  # fmt: skip
     """The label that rows belong to, among those of the `candidates` in `table`, or `NO_LABEL`.
 
-    They must be near it, and much nearer to it than to any trained class besides. They may be twice
-    as far from a class that has been absent `since` a position. That is how drift looks: old ground
-    empties as new ground fills, whereas a new class comes on top of the old ones. It does not hold
-    for a lone class, as any flood could then pass for it.
+    They must be near it, and much nearer to it than to any trained class besides. A trained class
+    must also have been absent `since` a position. That is how drift looks: old ground empties as
+    new ground fills, whereas a new class comes on top of the old ones.
     """
     limits, codebook = state.own.thresholds, state.codebook
     squares = np.where(candidates, pairwise(points, table.lanes, len(table)), np.inf)
     labels = codebook.concepts[table["label"]]
     # A class that has drifted may jump back, as when a worn part is replaced.
-    left = np.flatnonzero(table["has_left"][: len(state.own.homes)])
-    absent = [code for code in set(labels[left].tolist()) if _is_absent(state, code, since)]
-    if absent:
-        left = left[np.isin(labels[left], absent)]
+    if len(left := np.flatnonzero(table["has_left"][: len(state.own.homes)])):
         homes = pairwise(points, to_lanes(state.own.homes[left]), len(left))
         squares, labels = np.hstack([squares, homes]), np.append(labels, labels[left])
 
     label = int(np.bincount(labels[squares.argmin(axis=1)]).argmax())
-    if label <= codebook.trained and not settings.follow_drift:
-        return NO_LABEL
     gaps = squares[:, labels == label].min(axis=1)
     rivals = squares[:, (labels != label) & (labels <= codebook.trained)].min(1, initial=np.inf)
-    is_in_place = label <= codebook.trained and not _is_absent(state, label, since)
-    radii = JUMP / 2 if is_in_place or np.isinf(rivals).any() else JUMP
+    # With no other class to measure against, any flood nearby could pass for the only one.
+    radii = JUMP if np.isfinite(rivals).all() else INSIDE
     is_near = gaps - limits.variance < radii**2 * limits.spread / settings.sensitivity
-    is_own = 2 * np.count_nonzero(is_near & (MARGIN**2 * gaps < rivals)) > len(points)
-    return label if is_own else NO_LABEL
+    if 2 * np.count_nonzero(is_near & (MARGIN**2 * gaps < rivals)) <= len(points):
+        return NO_LABEL
+    if label <= codebook.trained and not (
+        settings.follow_drift and _is_absent(state, label, since)
+    ):
+        return NO_LABEL
+    return label
 
 
 def _is_absent(state: State, label: int, since: float) -> bool:
