@@ -11,10 +11,12 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 from firstsight import Adaptive
+from firstsight.algorithms.adaptive import groups
 from firstsight_worker.offline.evaluation import Teaching
 
 from benchmarks.adaptive import peers
@@ -26,16 +28,24 @@ Streams = dict[str, Stream]
 TEACHING = Teaching(every=100, delay=200)
 # The streams whose trained classes are drawn as in training, so that a flag on one is false.
 UNDRIFTED = ("beans", "fashion", "frogs", "intents", "nsl-kdd", "pendigits")
-# Each part of the method, and the constants that switch it off.
-ABLATIONS: dict[str, dict[str, float]] = {
+
+
+def _join_regardless_of_age(*arguments: np.ndarray, join: Any = groups.join) -> Any:
+    *rest, sizes, _ = arguments
+    return join(*rest, sizes, sizes.copy())
+
+
+# Each part of the method, and what switches it off.
+ABLATIONS: dict[str, dict[str, object]] = {
     "Nothing": {},
-    "Compression of heavy tails": {"scaling.LONG_TAIL": 1e30},
+    "Compression of heavy tails": {"scaling._LONG_TAIL": 1e30},
     "Damping": {"scaling.DAMPING": 1e9},
     "Following rows": {"training.PACE": 0},
-    "Doubtful rows in the graph": {"training.DOUBTFUL": 0},
-    "The test against noise": {"discovery.CONTRAST": 0},
-    "Joining by affinity": {"affinity.EXTENTS": 1e-9},
-    "The lower bar for an absent class": {"affinity.ABSENT_AFFINITY": 0.8},
+    "Near copies as one node": {"graph.NEAR_COPY": 0.0},
+    "A class's core as old ground": {"training.INSIDE": 0},
+    "When communities began": {"groups.join": _join_regardless_of_age},
+    "The tests against noise": {"noise.Noise.sound": lambda *given: given[3]["count"] >= 3},
+    "Joining a nearby label": {"affinity.MARGIN": 1e9},
 }
 
 

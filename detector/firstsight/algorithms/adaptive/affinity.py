@@ -35,11 +35,9 @@ def label_of(
     is_near = gaps - limits.variance < radii**2 * limits.spread / settings.sensitivity
     if 2 * np.count_nonzero(is_near & (MARGIN**2 * gaps < rivals)) <= len(points):
         return NO_LABEL
-    if label <= codebook.trained and not (
-        settings.follow_drift and _is_absent(state, label, since)
-    ):
-        return NO_LABEL
-    return label
+    if label > codebook.trained:
+        return label
+    return label if settings.follow_drift and _is_absent(state, label, since) else NO_LABEL
 
 
 def _is_absent(state: State, label: int, since: float) -> bool:

@@ -1,7 +1,7 @@
 """The default detector's constants. docs/adaptive.md explains the method that they belong to.
 
-Distances are in radii, so none depends on the data's units. Other modules keep only numerical
-details, such as a filter's damping or a tile's size.
+Distances are in radii, so none depends on the data's units. Lesser constants, such as a
+filter's friction, stand at the top of the one module that uses them.
 """
 
 # What decides an answer.
@@ -13,11 +13,12 @@ PACE = 0.05  # The share of the way to a row that a micro-cluster moves, at the 
 OVERDUE = 10  # A class or a micro-cluster is absent once it has missed this many rows.
 NEAR_COPY = 0.15  # Rows within this share of the typical squared radius are one node.
 LONGEST = 3.0  # No edge of the graph is longer than this many times the reach.
-INSIDE = 0.5  # A row this many class radii from a trained micro-cluster is never on new ground.
+INSIDE = 0.5  # A row this many class radii from a trained micro-cluster is never new ground.
 EXCESS = 2.25  # New ground has this many times the recent rows that its training rows explain.
 EVIDENCE = 1.5  # A new pattern lacks this many standard deviations' worth of training rows.
 LINKED = 0.004  # Communities are one group if this share of the smaller one's links joins them.
 LOYALTY = 2.5  # That share falls this many times for one name, and rises by its square for two.
+SURELY_LINKED = 0.06  # It never rises above this.
 JUMP = 1.4  # A group joins a label within this many class radii,
 MARGIN = 2.0  # if every other trained class is this many times as far.
 CONTRAST = 4.0  # A new pattern is this many times as dense as the unknowns around it,

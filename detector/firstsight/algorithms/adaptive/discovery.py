@@ -37,7 +37,8 @@ class Discovery:
             if not fresh[group.members].any():
                 continue
             if label == NO_LABEL or (holder is not None and not self._state.codebook.known[label]):
-                bar = EVIDENCE if label == NO_LABEL else EVIDENCE / 2  # It is new ground already.
+                # A part of a pattern needs less evidence, as its ground is known to be new.
+                bar = EVIDENCE if label == NO_LABEL else EVIDENCE / 2
                 if group.evidence <= bar and not self._noise.is_apart(group.members):
                     continue
                 label = self._label_for(group, holder)
@@ -74,8 +75,7 @@ class Discovery:
                 if other != label and not codebook.known[[label, other]].any():
                     self._draft.merge(label, other)
             members = members[ground.labels[members] != codebook.concepts[label]]
-        names = ground.names[members]
-        members = members[~codebook.known[names]]  # People's labels stand.
+        members = members[~codebook.known[ground.names[members]]]  # People's labels stand.
         weights, variance = self._weights[members], self._state.own.thresholds.variance
         if weights.sum() < CELL or not ground.nodes["fresh"][members].any():
             return

@@ -91,9 +91,8 @@ def _places(state: State) -> Points:
     parts, radii = (state.clusters[column][: len(homes)].copy() for column in ("part", "radius"))
     shared = moments(moves, parts)[1].astype(np.float32)[parts]
     has_strayed = np.square(moves - shared).sum(axis=1) > radii**2
-    return np.asarray(
-        homes.astype(np.float32) + np.where(has_strayed[:, np.newaxis], moves, shared)
-    )
+    shared[has_strayed] = moves[has_strayed]
+    return np.asarray(homes.astype(np.float32) + shared)
 
 
 @kernel

@@ -39,14 +39,10 @@ class Noise:
             return np.asarray(np.maximum(np.sqrt(counts) - 1, 0.1) ** 2)
 
         nodes = self._ground.nodes[members]
-        counts, ages = (
-            np.bincount(cells, nodes["count"]),
-            self._state.clock.position - nodes["position"],
-        )
+        counts, fresh = (np.bincount(cells, nodes[column]) for column in ("count", "fresh"))
+        ages = self._state.clock.position - nodes["position"]
         spans = 2 * np.bincount(cells, nodes["count"] * ages) / counts
-        of_late = (
-            surely(np.bincount(cells, nodes["fresh"])) / self._view.graph.records["fresh"].sum()
-        )
+        of_late = surely(fresh) / self._view.graph.records["fresh"].sum()
         return np.asarray(np.minimum(np.maximum(surely(counts) / spans, of_late), 1))
 
     def sound(
@@ -55,7 +51,7 @@ class Noise:
         """Which cells are more than noise. `kin` has the label's other micro-clusters.
 
         Noise gathers round any label, but at a far lower rate than the label's own rows, and no
-        one cell holds much of it.
+        one cell holds much of it. Rows that are new to their label must also stand out as a whole.
         """
         rates = added["traffic"]
         busiest = max(rates.max(), kin["peak"].max(initial=0))
