@@ -15,7 +15,7 @@ from firstsight import storage
 from firstsight.engine import eviction
 from firstsight.engine.codebook import NO_LABEL, Codebook
 from firstsight.engine.discovery import Draft, Findings
-from firstsight.engine.executors import ThreadExecutor, finish_before_fork
+from firstsight.engine.executors import InlineExecutor, ThreadExecutor, finish_before_fork
 from firstsight.engine.memory import Memory
 from firstsight.engine.profiles import Profiles
 from firstsight.engine.protocol import PASSED_OVER, Algorithm, Fitted, TrainingSet, Verdicts
@@ -27,6 +27,10 @@ from firstsight.engine.taught import TaughtRows
 from firstsight.events import Event
 from firstsight.labels import UNKNOWN
 from firstsight.numeric.kernel import Floats, Indices, kernel
+
+# A job that is due within this many rows at hand would be waited for at once. It then runs on the
+# calling thread, where its data is already in the cache.
+_SHORT_LAG = 1000
 
 
 class Job(NamedTuple):
@@ -101,8 +105,8 @@ class Engine:
                     state.memory.add(points[kept], positions, origin, out.scores[kept])
                     clock.fresh += len(kept)
                 clock.position += rows
-                self._run_due_work()
                 points = points[rows:]
+                self._run_due_work(len(points))
         return Result(runs, state.drain())
 
     def _allowance(self, rows: int) -> tuple[int, int]:
@@ -118,7 +122,7 @@ class Engine:
             1, schedule.unknowns - len(self.state.memory), schedule.fresh - clock.fresh
         )
 
-    def _run_due_work(self) -> None:
+    def _run_due_work(self, rows_at_hand: int) -> None:
         algorithm, state = self.algorithm, self.state
         schedule, position = algorithm.schedule, state.clock.position
         if schedule.lifetime:
@@ -126,14 +130,14 @@ class Engine:
         if self.job and self.job.due == position:
             self.conclude()
         if not self.job and algorithm.is_discovery_due(state):
-            self._start_discovery()
+            self._start_discovery(rows_at_hand)
         for period in schedule.periods:
             if position % period == 0:
                 algorithm.maintain(state, self.space)
                 self.review()
                 break
 
-    def _start_discovery(self) -> None:
+    def _start_discovery(self, rows_at_hand: int) -> None:
         state, lag = self.state, self.settings.discovery_lag
         due = state.clock.position + lag
         draft = Draft(state.copy(), self.settings.seed, due)
@@ -143,7 +147,12 @@ class Engine:
             return draft.finish(self.space)
 
         state.clock.fresh, state.discovering = 0, True
-        self.job = Job(due, self.executor.submit(discover))
+        if isinstance(self.executor, ThreadExecutor) and lag <= min(rows_at_hand, _SHORT_LAG):
+            began = time.perf_counter()
+            self.job = Job(due, InlineExecutor().submit(discover))
+            self.seconds_waited += time.perf_counter() - began
+        else:
+            self.job = Job(due, self.executor.submit(discover))
         finish_before_fork(self.job.future)
         if not lag:
             self.conclude()
