@@ -2,23 +2,18 @@
 
 import signal
 import sys
-import time
-from contextlib import closing
 
 import firstsight
 import numpy as np
 import pytest
 from confluent_kafka import TopicPartition
-from firstsight_worker.kafka.connection import produce
 from firstsight_worker.logs import Stop
-from firstsight_worker.runtime import merge, runner
-from firstsight_worker.runtime.merge import MergedInput, merge_order
-from hypothesis import given
-from hypothesis import strategies as st
+from firstsight_worker.runtime import runner
 
 from tests.brokers import wait_for
-from tests.rig import expected, messages
-from tests.streams import blobs, eventful, trained
+from tests.rig import messages
+from tests.runtime.dealing import deal
+from tests.streams import blobs, trained
 
 # A worker that is killed when it has written a change of layout, and is about to commit it.
 KILLED_IN_A_CHANGE = """
@@ -33,70 +28,9 @@ firstsight_worker.cli.main()
 """
 
 
-def deal(rig, values, partitions):
-    """Send a stream whose order only its timestamps tell, one partition after the other."""
-    producer, start = rig.connection.producer(), int(time.time() * 1000) - len(values)
-    for at in np.argsort(partitions, kind="stable").tolist():
-        where = int(partitions[at])
-        produce(producer, rig.topics.examples, values[at], None, where, timestamp=start + at)
-    assert producer.flush(30) == 0
-
-
 def assert_one_decision_a_row(rig):
     decided = sorted((d["partition"], d["offset"]) for d in rig.read("decisions"))
     assert decided == [(p, n) for p, end in sorted(rig.offsets().items()) for n in range(end)]
-
-
-@given(st.lists(st.tuples(st.integers(0, 3), st.integers(-1, 2**50)), min_size=1))
-def test_the_merge_keeps_each_partitions_order_whatever_the_timestamps(arrivals):
-    partitions, times = np.array(arrivals).T
-    order, lasts = merge_order(partitions, np.arange(len(times)) * 2**19, times)
-    assert sorted(order) == list(range(len(times)))
-    own = [order[partitions[order] == partition] for partition in set(partitions)]
-    assert all((np.diff(rows) > 0).all() for rows in own)
-    assert sorted(order[lasts]) == sorted(rows[-1] for rows in own)
-
-
-def test_a_backlog_on_many_partitions_is_decided_as_one_stream(rig):
-    X, y = eventful()
-    rig.prepare(trained(firstsight.DEFAULT), partitions=9)  # The last one stays empty.
-    deal(rig, messages(X, y), np.random.default_rng(0).integers(8, size=len(X)))
-    rig.thread()
-    decisions = sorted(rig.read("decisions", len(X)), key=lambda decision: decision["id"])
-    assert [decision["label"] for decision in decisions] == expected(rig.model, X)[0]
-    assert {record.partition() for record in rig.records("decisions")} == set(range(8))
-
-
-def test_an_open_transaction_on_one_partition_holds_up_no_other(rig):
-    values = messages(*blobs(("ab", 3001)))
-    rig.prepare(trained("minas"), partitions=2).send(values[:-1])
-    upstream = rig.connection.producer(f"{rig.name}-upstream", transaction_timeout_ms=120_000)
-    upstream.init_transactions(30)
-    upstream.begin_transaction()
-    upstream.produce(rig.topics.examples, values[-1], partition=1)
-    upstream.flush()
-    worker = rig.thread()
-    rig.wait_until_at(3000)
-    worker.stop()
-    upstream.commit_transaction(30)
-    rig.thread()
-    assert sorted(d["id"] for d in rig.read("decisions", 3001)) == list(range(3001))
-
-
-def test_a_partition_that_is_far_ahead_waits_in_the_broker_and_loses_nothing(rig):
-    count = 3 * merge.HELD_BYTES // 2 // 100_000
-    partitions = np.append(
-        np.arange(count) * 2 // count, 0
-    )  # Partition 0 ends both first and last.
-    rig.prepare(trained("minas"), partitions=2)
-    deal(rig, [b"%-100000d" % n for n in range(count + 1)], 1 - partitions)
-    order = []
-    with closing(MergedInput(rig.connection, rig.topics, {0: 0, 1: 0})) as source:
-        while len(order) <= count:
-            if run := source.take(0.05):
-                order += [int(message.value()) for message in run.messages]
-    rig.connection.admin.delete_topics([rig.topics.examples])[rig.topics.examples].result()
-    assert order == list(range(count + 1))
 
 
 def test_a_second_worker_stands_by_and_takes_over(rig, caplog):

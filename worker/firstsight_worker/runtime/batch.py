@@ -40,6 +40,13 @@ class Run(NamedTuple):
     def part(self, start: int, stop: int | None = None) -> "Run":
         return Run(self.messages[start:stop], self.partitions[start:stop], self.offsets[start:stop])
 
+    def next_offsets(self) -> dict[int, int]:
+        """The offset after the last message of each of its partitions."""
+        latest = np.zeros(self.partitions.max() + 1, np.int64)
+        np.maximum.at(latest, self.partitions, self.offsets + 1)
+        moved = np.flatnonzero(latest)
+        return dict(zip(moved.tolist(), latest[moved].tolist(), strict=True))
+
 
 class Refusal(NamedTuple):
     """A message that cannot be used, or one row of an Arrow message."""

@@ -3,14 +3,17 @@
 A backlog arrives in long runs from one partition at a time. Messages are held until every
 partition has been read up to the same time, so that the detector learns in the order in which
 things happened. Once it has caught up, it waits for no partition.
+
+The client does not fetch fairly. A broker gives a batch that is over the fetch size only to the
+first partition in a request, and librdkafka starts from the same partition whenever its queue has
+been full. So each partition has a share of the memory. One that fills its share is not fetched,
+which gives the others their turn, and what it brought beyond its share is fetched again later.
 """
 
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import filterfalse
-from operator import itemgetter
-from typing import NamedTuple
 
 import numpy as np
 from confluent_kafka import KafkaException, Message, TopicPartition
@@ -20,55 +23,12 @@ from firstsight_worker.kafka.connection import REQUEST_SECONDS, Connection
 from firstsight_worker.kafka.reading import is_end, known_end, place
 from firstsight_worker.kafka.topics import Topics
 from firstsight_worker.runtime.batch import Run, column
+from firstsight_worker.runtime.holding import RUN_BYTES, RUN_MESSAGES, Holding, runs
 
-RUN_MESSAGES = 4000  # Each run has a fixed cost, and a longer one saves no more of it.
-RUN_BYTES = 4 << 20
-HELD_BYTES = 128 << 20  # Beyond this, the partitions that are ahead are not fetched.
+HELD_BYTES = 48 << 20  # For all partitions together.
 PATIENCE_SECONDS = 1.0  # For a partition that has messages and does not deliver them.
 _LIVE_MESSAGES = 2000  # A shard that has caught up may fall this far behind, and still not wait.
 _MESSAGE_OVERHEAD = 250  # The bytes that Python needs for a message, apart from its value.
-_TIME_BITS, _OFFSET_BITS = 42, 21
-
-
-class _Held(NamedTuple):
-    """Messages that wait their turn."""
-
-    slots: Indices
-    partitions: Indices
-    offsets: Indices
-    sizes: Indices
-    times: Indices
-
-    def take(self, rows: Indices | slice) -> "_Held":
-        return _Held(*(values[rows] for values in self))
-
-
-class _Shelf:
-    """Keeps messages in numbered slots. Sorting the numbers is far cheaper than moving objects."""
-
-    def __init__(self) -> None:
-        self._messages = np.empty(0, object)
-        self._free = np.empty(0, np.int64)  # A stack, of which the first `_room` count.
-        self._room = 0
-
-    def put(self, messages: list[Message]) -> Indices:
-        if len(messages) > self._room:
-            size = len(self._messages)
-            more = np.arange(size, 2 * size + len(messages))
-            self._messages = np.append(self._messages, np.empty(len(more), object))
-            self._free = np.resize(np.append(self._free[: self._room], more), len(self._messages))
-            self._room += len(more)
-        self._room -= len(messages)
-        slots = self._free[self._room : self._room + len(messages)].copy()
-        self._messages[slots] = np.fromiter(messages, object, len(messages))
-        return slots
-
-    def remove(self, slots: Indices) -> list[Message]:
-        messages: list[Message] = self._messages[slots].tolist()
-        self._messages[slots] = None
-        self._free[self._room : self._room + len(slots)] = slots
-        self._room += len(slots)
-        return messages
 
 
 class MergedInput:
@@ -78,14 +38,13 @@ class MergedInput:
         self._topic = topics.examples
         self._reader = connection.reader(
             topics.name,
-            max_partition_fetch_bytes=max(64 << 10, (2 << 20) // max(2, len(offsets))),
+            max_partition_fetch_bytes=max(32 << 10, (2 << 20) // max(2, len(offsets))),
             queued_max_messages_kbytes=16 << 10,
         )
-        self._next: dict[int, int] = {}  # The offset after the last one that has been sorted.
-        self._ready: deque[Run | _Held] = deque()
-        self._shelf = _Shelf()
-        self._held: list[_Held] = []
-        self._sorted_bytes = self._unsorted_bytes = 0
+        self._next: dict[int, int] = {}  # The offset after the last one that has been kept.
+        self._ready: deque[Run] = deque()  # Of a lone partition, which needs no merge.
+        self._held = Holding()
+        self._new_bytes = 0  # Held since the last release.
         self._paused: set[int] = set()
         self._silent: set[int] = set()  # Not waited for, until they deliver.
         self._live = False  # Whether it has caught up.
@@ -103,24 +62,23 @@ class MergedInput:
     def take(self, timeout: float) -> Run | None:
         """The next messages, if any are ready within the timeout."""
         drained = False
-        if not self._ready:
+        if not self._has_run:
             consumed = self._reader.consume(self._run_messages, max(0, timeout))
             drained = len(consumed) < self._run_messages
             if messages := self._without_notices(consumed):
-                self._receive(messages)
-            # Sorting costs as much as is held, so it waits for a fair share of new messages.
-            plenty = self._unsorted_bytes >= self._sorted_bytes // 6
-            if self._held and (drained or plenty):
+                self._receive(messages, drained)
+            if self._held.sizes:
                 self._release(drained)
-        run = self._ready.popleft() if self._ready else None
-        self.drained = drained and not self._ready
-        if isinstance(run, _Held):
-            return Run(self._shelf.remove(run.slots), run.partitions, run.offsets)
+        run = None
+        if self._has_run:
+            run = self._ready.popleft() if self._ready else self._held.take()
+            self._progressed = time.monotonic()
+        self.drained = drained and not self._has_run
         return run
 
     @property
     def is_empty(self) -> bool:
-        return not (self._ready or self._held)
+        return not (self._has_run or self._held.sizes)
 
     def has_backlog(self) -> bool:
         """Whether the broker holds much more than has been read."""
@@ -132,6 +90,10 @@ class MergedInput:
 
     def close(self) -> None:
         self._reader.close()
+
+    @property
+    def _has_run(self) -> bool:
+        return bool(self._ready) or self._held.has_run
 
     def _assign(self, offsets: Mapping[int, int]) -> None:
         self._reader.incremental_assign(
@@ -149,58 +111,46 @@ class MergedInput:
             self.ends[partition] = end
         return list(filterfalse(Message.error, consumed))
 
-    def _receive(self, messages: list[Message]) -> None:
+    def _receive(self, messages: list[Message], drained: bool) -> None:
         sizes = column(len, messages) + _MESSAGE_OVERHEAD
         total = int(sizes.sum())
         self._run_messages = max(2, min(RUN_MESSAGES, RUN_BYTES * len(messages) // total))
         if len(self._next) == 1:
-            (partition,), (_, first), (_, last) = (
-                self._next,
-                place(messages[0]),
-                place(messages[-1]),
-            )
-            has_gaps = last - first >= len(messages)
-            offsets = column(Message.offset, messages) if has_gaps else np.arange(first, last + 1)
-            self._next[partition] = last + 1
-            run = Run(messages, np.full(len(messages), partition), offsets)
-            self._ready += (run.part(rows.start, rows.stop) for rows in _runs(sizes))
+            self._receive_alone(messages, sizes)
             return
-        if not self._held:
-            self._progressed = time.monotonic()
-        slots, partitions = self._shelf.put(messages), column(Message.partition, messages)
-        offsets = column(Message.offset, messages)
-        times = np.fromiter(map(itemgetter(1), map(Message.timestamp, messages)), np.int64)
-        self._held.append(_Held(slots, partitions, offsets, sizes, times))
-        self._unsorted_bytes += total
+        run = Run.of(messages)
+        reached = run.next_offsets()
+        self._next |= reached
+        self._silent -= reached.keys()
+        if not (self._held.sizes or self._awaited(drained)):
+            self._held.add_released(run, sizes)
+            return
+        if not drained or reached.keys() - self._held.sizes.keys():
+            self._progressed = time.monotonic()  # Absent partitions may be next in line.
+        self._held.add(run, sizes)
+        self._new_bytes += total
+
+    def _receive_alone(self, messages: list[Message], sizes: Indices) -> None:
+        (partition, first), (_, last) = place(messages[0]), place(messages[-1])
+        has_gaps = last - first >= len(messages)
+        offsets = column(Message.offset, messages) if has_gaps else np.arange(first, last + 1)
+        self._next[partition] = last + 1
+        run = Run(messages, np.full(len(messages), partition), offsets)
+        self._ready += (run.part(rows.start, rows.stop) for rows in runs(sizes))
 
     def _release(self, drained: bool) -> None:
-        """Queue every held message that no message still to come could precede."""
-        held = _Held(*map(np.concatenate, zip(*self._held, strict=True)))
-        present = self._note_offsets(held)
-        awaited = self._awaited(drained)
-        rest = held
-        if awaited <= present:
-            order, lasts = merge_order(held.partitions, held.offsets, held.times)
-            ends = lasts[np.isin(held.partitions[order[lasts]], list(awaited))]
-            count = ends.min(initial=len(order) - 1) + 1
-            out, rest = held.take(order[:count]), held.take(order[count:])
-            self._ready += map(out.take, _runs(out.sizes))
-            self._progressed = time.monotonic()
-        elif drained and time.monotonic() - self._progressed > PATIENCE_SECONDS:
-            self._silent |= awaited - present
-        self._held = [rest] if len(rest.slots) else []
-        self._sorted_bytes, self._unsorted_bytes = int(rest.sizes.sum()), 0
-        if self._paused or self._sorted_bytes > HELD_BYTES:
-            self._throttle(rest)
-
-    def _note_offsets(self, held: _Held) -> set[int]:
-        """Record how far each partition has been read, and return those that have messages."""
-        ends = np.zeros(max(self._next) + 1, np.int64)
-        np.maximum.at(ends, held.partitions, held.offsets + 1)
-        present = {partition: end for partition, end in enumerate(ends.tolist()) if end}
-        self._silent -= {p for p in self._silent & present.keys() if present[p] > self._next[p]}
-        self._next |= present
-        return set(present)
+        """Let out what can go, and then hold each partition to its share."""
+        held, awaited = self._held, self._awaited(drained)
+        absent = awaited - held.sizes.keys()
+        if absent and drained and time.monotonic() - self._progressed > PATIENCE_SECONDS:
+            self._silent |= absent
+            awaited -= absent
+        is_full = max(held.sizes.values()) > self._share(awaited)
+        # A release has a cost for each partition, so it waits until it is worth that.
+        if drained or is_full or not awaited or self._new_bytes > RUN_BYTES:
+            held.release(awaited)
+            self._new_bytes = 0
+            self._throttle(self._share(awaited))
 
     def _awaited(self, drained: bool) -> set[int]:
         """The partitions that have messages on their way."""
@@ -218,42 +168,24 @@ class MergedInput:
         self._live = sum(behind.values()) <= (_LIVE_MESSAGES if self._live else 0)
         return set() if self._live else set(behind)
 
-    def _throttle(self, held: _Held) -> None:
-        """Stop fetching the partitions that are far ahead, and fetch those that no longer are."""
-        share = HELD_BYTES // len(self._next)
-        sizes = np.bincount(held.partitions, held.sizes, max(self._next) + 1)
-        if resumed := {p: self._next[p] for p in self._paused if sizes[p] < share // 2}:
-            self._paused -= resumed.keys()
-            self._assign(resumed)
-        ahead = [p for p in self._next.keys() - self._paused if sizes[p] > share]
-        if ahead and self._sorted_bytes > HELD_BYTES:
-            self._paused.update(ahead)
-            self._reader.incremental_unassign([TopicPartition(self._topic, p) for p in ahead])
+    def _share(self, awaited: set[int]) -> int:
+        """The bytes that a partition may hold. Those with more to come share what others leave."""
+        others = sum(size for p, size in self._held.sizes.items() if p not in awaited)
+        return max(HELD_BYTES // len(self._next), (HELD_BYTES - others) // max(1, len(awaited)))
 
-
-def _runs(sizes: Indices) -> Iterator[slice]:
-    """Cut messages of these sizes into runs."""
-    start, total = 0, sizes.cumsum()
-    while start < len(sizes):
-        fitting = int(total.searchsorted(total[start] + RUN_BYTES))
-        yield slice(start, start := min(fitting, start + RUN_MESSAGES))
-
-
-def merge_order(partitions: Indices, offsets: Indices, times: Indices) -> tuple[Indices, Indices]:
-    """The order by time that keeps each partition's own, and where in it each partition ends.
-
-    Timestamps need not rise within a partition, so a message counts as no later than any that
-    follows it. Messages of the same millisecond go by offset.
-
-    >>> order, lasts = merge_order(*np.array([[0, 0, 0, 1, 1], [0, 1, 2, 0, 1], [1, 99, 5, 2, 7]]))
-    >>> order.tolist(), lasts.tolist()
-    ([0, 3, 1, 2, 4], [3, 4])
-    """
-    grouped = np.argsort(partitions.astype(np.uint16), kind="stable")
-    partitions, offsets = partitions[grouped], offsets[grouped]
-    times = np.clip(times[grouped], 0, 2**_TIME_BITS - 1) | partitions << _TIME_BITS
-    times = np.minimum.accumulate(times[::-1])[::-1] & 2**_TIME_BITS - 1
-    ties = np.minimum(offsets - offsets.min(), 2**_OFFSET_BITS - 1)
-    order = np.argsort(times << _OFFSET_BITS | ties, kind="stable")
-    is_last = np.append(partitions[1:] != partitions[:-1], True)
-    return grouped[order], np.flatnonzero(is_last[order])
+    def _throttle(self, share: int) -> None:
+        """Stop fetching the partitions that are full, and fetch those that are running out."""
+        sizes = self._held.sizes
+        full = {partition for partition, size in sizes.items() if size > share}
+        for partition in full:
+            if (dropped := self._held.trim(partition, share)) is not None:
+                self._next[partition] = dropped
+                self.ends.pop(partition, None)  # It is no longer read to there.
+        low = {p: self._next[p] for p in self._paused - full if sizes.get(p, 0) <= share // 4}
+        if low:
+            self._paused -= low.keys()
+            self._assign(low)
+        if full := full - self._paused:
+            self._paused |= full
+            # The client drops what it has fetched of them, too.
+            self._reader.incremental_unassign([TopicPartition(self._topic, p) for p in full])

@@ -92,10 +92,7 @@ class Shard:
         return events
 
     def _advance(self, run: Run) -> None:
-        latest = np.zeros(run.partitions.max() + 1, np.int64)
-        np.maximum.at(latest, run.partitions, run.offsets + 1)
-        moved = np.flatnonzero(latest)
-        self.checkpoint.offsets.update(zip(moved.tolist(), latest[moved].tolist(), strict=True))
+        self.checkpoint.offsets.update(run.next_offsets())
         self.last_message = run.messages[-1]
 
     def _count(self, batch: Batch, result: Result) -> None:
