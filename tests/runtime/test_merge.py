@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from confluent_kafka import Message
 from firstsight_worker.runtime import merge
-from firstsight_worker.runtime.batch import Run
 from firstsight_worker.runtime.holding import RUN_BYTES, Holding, merge_order
 from firstsight_worker.runtime.merge import MergedInput
+from firstsight_worker.runtime.run import Run
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -76,7 +76,7 @@ def test_a_backlog_in_large_batches_comes_in_order_and_in_bounded_memory(
 
     def has_read_all():
         while run := source.take(0.1):
-            numbers.extend(int(message.value()) for message in run.messages)
+            numbers.extend(map(int, run.values))
         return len(numbers) >= count
 
     with closing(MergedInput(rig.connection, rig.topics, dict.fromkeys(range(64), 0))) as source:

@@ -1,10 +1,10 @@
 """Input messages as rows for the detector, and the detector's answers as output messages."""
 
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, chain, groupby
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from confluent_kafka import Message
@@ -22,30 +22,9 @@ from firstsight_worker.formats.messages import (
     encode_decisions,
     is_arrow,
 )
+from firstsight_worker.runtime.run import Run
 
 MAX_KEY_BYTES = 64 << 10  # A decision repeats its example's key, and must still fit its topic.
-
-
-class Run(NamedTuple):
-    """Messages in the order in which they are to be decided."""
-
-    messages: list[Message]
-    partitions: Indices
-    offsets: Indices
-
-    @classmethod
-    def of(cls, messages: list[Message]) -> Self:
-        return cls(messages, column(Message.partition, messages), column(Message.offset, messages))
-
-    def part(self, start: int, stop: int | None = None) -> "Run":
-        return Run(self.messages[start:stop], self.partitions[start:stop], self.offsets[start:stop])
-
-    def next_offsets(self) -> dict[int, int]:
-        """The offset after the last message of each of its partitions."""
-        latest = np.zeros(self.partitions.max() + 1, np.int64)
-        np.maximum.at(latest, self.partitions, self.offsets + 1)
-        moved = np.flatnonzero(latest)
-        return dict(zip(moved.tolist(), latest[moved].tolist(), strict=True))
 
 
 class Refusal(NamedTuple):
@@ -59,12 +38,10 @@ class Refusal(NamedTuple):
 
 
 class Decisions(NamedTuple):
-    """Output messages, each with the input message that it answers and that one's partition."""
+    """Output messages, and the input message that each one answers."""
 
     values: list[bytes]
-    inputs: Sequence[Message]
-    keys: list[Any]
-    partitions: Indices
+    inputs: Run
 
 
 @dataclass
@@ -77,13 +54,12 @@ class Batch:
     ids: Any  # A list, or an Arrow array or None.
     truth: Text | None  # The labels in the messages; "" where there is none.
     refusals: list[Refusal]
-    valid: Sequence[Message]  # Those that were not refused whole.
-    keys: list[Any]
+    valid: Run  # The messages that were not refused whole.
     block: Block | None = None
 
     def timestamp(self, row: int) -> int:
         at = row if self.block is None else bisect(list(accumulate(self.block.lengths)), row)
-        return self.valid[at].timestamp()[1]
+        return int(self.valid.times[at])
 
     def labels(self) -> list[str]:
         """The label in each row's message; an empty one where there is none."""
@@ -93,22 +69,19 @@ class Batch:
         partitions, offsets = self.sources[:, 0], self.sources[:, 1]
         columns = partitions, offsets, result.codes, result.legend, result.scores, result.thresholds
         if self.block is None:
-            return Decisions(
-                encode_decisions(self.ids, *columns), self.valid, self.keys, partitions
-            )
+            return Decisions(encode_decisions(self.ids, *columns), self.valid)
         answers = encode_arrow_decisions(self.block, *columns)
         asked = [at for at, values in enumerate(answers) for _ in values]
-        inputs, keys = [self.valid[at] for at in asked], [self.keys[at] for at in asked]
-        return Decisions(list(chain(*answers)), inputs, keys, self.run.partitions[asked])
+        return Decisions(list(chain(*answers)), self.valid.only(asked))
 
 
 def batches(run: Run, decoder: Decoder) -> Iterator[Batch]:
     """Decode messages in order. Arrow messages are unpacked only a few at a time."""
-    keys, values = list(map(Message.key, run.messages)), list(map(Message.value, run.messages))
-    for index in _oversized(keys):
-        values[index] = None
+    values = run.values
+    if oversized := _oversized(run.keys):
+        values = [None if index in oversized else value for index, value in enumerate(values)]
     if not is_arrow(values[0]) and not (examples := decoder.decode(values)).arrow:
-        yield _single_rows(run, keys, examples)
+        yield _single_rows(run, examples)
         return
     start = 0
     for arrow, group in groupby(values, is_arrow):
@@ -116,41 +89,39 @@ def batches(run: Run, decoder: Decoder) -> Iterator[Batch]:
         if arrow:
             for block in decoder.decode_arrows(alike):
                 stop = start + (len(block.lengths) if isinstance(block, Block) else 1)
-                yield _arrow_rows(run.part(start, stop), keys[start:stop], block)
+                yield _arrow_rows(run.part(start, stop), block)
                 start = stop
         else:
             stop = start + len(alike)
-            yield _single_rows(run.part(start, stop), keys[start:stop], decoder.decode(alike))
+            yield _single_rows(run.part(start, stop), decoder.decode(alike))
             start = stop
 
 
-def _single_rows(run: Run, keys: list[Any], examples: Examples) -> Batch:
-    valid = messages = run.messages
-    sources = np.full((len(messages), 3), -1)
+def _single_rows(run: Run, examples: Examples) -> Batch:
+    valid = run
+    sources = np.full((len(run.values), 3), -1)
     sources[:, 0], sources[:, 1] = run.partitions, run.offsets
     refusals = []
     if examples.rejects:
-        oversized = _oversized(keys)
+        oversized = _oversized(run.keys)
         rejects = (oversized.get(reject.index, reject) for reject in examples.rejects)
-        refusals = [Refusal(messages[r.index], r.reason, r.detail) for r in rejects]
-        valid, keys = [messages[i] for i in examples.rows], [keys[i] for i in examples.rows]
-        sources = sources[examples.rows]
-    return Batch(run, examples.X, sources, examples.ids, examples.truth, refusals, valid, keys)
+        refusals = [Refusal(run.message(r.index), r.reason, r.detail) for r in rejects]
+        valid, sources = run.only(examples.rows), sources[examples.rows]
+    return Batch(run, examples.X, sources, examples.ids, examples.truth, refusals, valid)
 
 
-def _arrow_rows(run: Run, keys: list[Any], block: Block | Unusable) -> Batch:
-    first = run.messages[0]
+def _arrow_rows(run: Run, block: Block | Unusable) -> Batch:
+    first = run.message(0)
     if isinstance(block, Unusable):
         refusals = [Refusal(first, block.reason, block.detail)]
-        return Batch(run, np.empty((0, 0)), np.empty((0, 3), np.int64), [], None, refusals, [], [])
+        X, sources = np.empty((0, 0)), np.empty((0, 3), np.int64)
+        return Batch(run, X, sources, [], None, refusals, run.only([]))
     sources = np.empty((len(block), 3), np.int64)
     for at, values in enumerate((run.partitions, run.offsets)):
         sources[:, at] = values.repeat(block.lengths)
     sources[:, 2] = block.index
     refusals = [Refusal(first, r.reason, r.detail, r.index, r.value) for r in block.rejects]
-    return Batch(
-        run, block.X, sources, block.ids, block.labels, refusals, run.messages, keys, block
-    )
+    return Batch(run, block.X, sources, block.ids, block.labels, refusals, run, block)
 
 
 def _oversized(keys: list[bytes | None]) -> dict[int, Reject]:
@@ -159,8 +130,3 @@ def _oversized(keys: list[bytes | None]) -> dict[int, Reject]:
     detail = f"the key is over the limit of {MAX_KEY_BYTES:,} bytes"
     large = [index for index, key in enumerate(keys) if len(key or b"") > MAX_KEY_BYTES]
     return {index: Reject(index, "too_large", detail) for index in large}
-
-
-def column(read: Any, messages: Sequence[Any]) -> Indices:
-    """One whole number from each message."""
-    return np.fromiter(map(read, messages), np.int64, len(messages))

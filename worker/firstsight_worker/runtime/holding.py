@@ -3,19 +3,19 @@
 from collections import deque
 from collections.abc import Collection, Iterator
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
-from confluent_kafka import Message
 from firstsight.numeric.kernel import Indices
 
-from firstsight_worker.runtime.batch import Run, column
+from firstsight_worker.runtime.run import Run
 
 RUN_MESSAGES = 4000  # Each run has a fixed cost, and a longer one saves no more of it.
 RUN_BYTES = 4 << 20
 _TIME_BITS, _OFFSET_BITS = 42, 21
 
 # A table has a column for each message, and these rows.
-_SLOT, _PARTITION, _OFFSET, _TIME, _SIZE = range(5)
+_SLOT, _PARTITION, _OFFSET, _TIMESTAMP, _TIME, _SIZE = range(6)  # The merge goes by _TIME.
 
 
 class Holding:
@@ -72,12 +72,12 @@ class Holding:
 
     def take(self) -> Run:
         table = self._released.popleft()
-        return Run(self._shelf.remove(table[_SLOT]), table[_PARTITION], table[_OFFSET])
+        values, keys, headers = self._shelf.remove(table[_SLOT])
+        return Run(values, keys, headers, table[_PARTITION], table[_OFFSET], table[_TIMESTAMP])
 
     def _table(self, run: Run, sizes: Indices) -> Indices:
-        times = column(itemgetter(1), list(map(Message.timestamp, run.messages)))
-        times = times.clip(0, 2**_TIME_BITS - 1)
-        return np.stack([self._shelf.put(run.messages), run.partitions, run.offsets, times, sizes])
+        slots, times = self._shelf.put(run), run.times.clip(0, 2**_TIME_BITS - 1)
+        return np.stack([slots, run.partitions, run.offsets, run.times, times, sizes])
 
     def _keep(self, partition: int, queue: Indices) -> None:
         if queue.shape[1]:
@@ -91,31 +91,41 @@ class Holding:
 
 
 class _Shelf:
-    """Keeps messages in numbered slots. Sorting the numbers is far cheaper than moving objects."""
+    """Keeps the values, keys and headers of messages in numbered slots.
+
+    Sorting the numbers is far cheaper than moving objects.
+    """
 
     def __init__(self) -> None:
-        self._messages = np.empty(0, object)
+        self._objects = np.empty((3, 0), object)
+        self._used = [False] * 3  # Many topics have no keys or no headers, and pay for none.
         self._free = np.empty(0, np.int64)  # A stack, of which the first `_room` count.
         self._room = 0
 
-    def put(self, messages: list[Message]) -> Indices:
-        if len(messages) > self._room:
-            size = len(self._messages)
-            more = np.arange(size, 2 * size + len(messages))
-            self._messages = np.append(self._messages, np.empty(len(more), object))
-            self._free = np.resize(np.append(self._free[: self._room], more), len(self._messages))
+    def put(self, run: Run) -> Indices:
+        count, size = len(run.values), self._objects.shape[1]
+        if count > self._room:
+            more = np.arange(size, size + size // 2 + count)
+            self._objects = np.hstack([self._objects, np.empty((3, len(more)), object)])
+            self._free = np.resize(np.append(self._free[: self._room], more), size + len(more))
             self._room += len(more)
-        self._room -= len(messages)
-        slots = self._free[self._room : self._room + len(messages)].copy()
-        self._messages[slots] = np.fromiter(messages, object, len(messages))
+        self._room -= count
+        slots = self._free[self._room : self._room + count].copy()
+        for kind, objects in enumerate((run.values, run.keys, run.headers)):
+            if objects != [None] * count:
+                self._objects[kind][slots] = np.fromiter(objects, object, count)
+                self._used[kind] = True
         return slots
 
-    def remove(self, slots: Indices) -> list[Message]:
-        messages: list[Message] = self._messages[slots].tolist()
-        self._messages[slots] = None
+    def remove(self, slots: Indices) -> list[list[Any]]:
+        removed = []
+        for objects, used in zip(self._objects, self._used, strict=True):
+            removed.append(objects[slots].tolist() if used else [None] * len(slots))
+            if used:
+                objects[slots] = None
         self._free[self._room : self._room + len(slots)] = slots
         self._room += len(slots)
-        return messages
+        return removed
 
 
 def runs(sizes: Indices) -> Iterator[slice]:

@@ -17,18 +17,16 @@ from itertools import filterfalse
 
 import numpy as np
 from confluent_kafka import KafkaException, Message, TopicPartition
-from firstsight.numeric.kernel import Indices
 
 from firstsight_worker.kafka.connection import REQUEST_SECONDS, Connection
 from firstsight_worker.kafka.reading import is_end, known_end, place
 from firstsight_worker.kafka.topics import Topics
-from firstsight_worker.runtime.batch import Run, column
 from firstsight_worker.runtime.holding import RUN_BYTES, RUN_MESSAGES, Holding, runs
+from firstsight_worker.runtime.run import Run, column
 
 HELD_BYTES = 48 << 20  # For all partitions together.
 PATIENCE_SECONDS = 1.0  # For a partition that has messages and does not deliver them.
 _LIVE_MESSAGES = 2000  # A shard that has caught up may fall this far behind, and still not wait.
-_MESSAGE_OVERHEAD = 250  # The bytes that Python needs for a message, apart from its value.
 
 
 class MergedInput:
@@ -112,15 +110,15 @@ class MergedInput:
         return list(filterfalse(Message.error, consumed))
 
     def _receive(self, messages: list[Message], drained: bool) -> None:
-        sizes = column(len, messages) + _MESSAGE_OVERHEAD
+        is_alone = len(self._next) == 1
+        run = _run_of_one_partition(messages) if is_alone else Run.of(messages)
+        sizes, reached = run.sizes(), run.next_offsets()
         total = int(sizes.sum())
         self._run_messages = max(2, min(RUN_MESSAGES, RUN_BYTES * len(messages) // total))
-        if len(self._next) == 1:
-            self._receive_alone(messages, sizes)
-            return
-        run = Run.of(messages)
-        reached = run.next_offsets()
         self._next |= reached
+        if is_alone:
+            self._ready += (run.part(rows.start, rows.stop) for rows in runs(sizes))
+            return
         self._silent -= reached.keys()
         if not (self._held.sizes or self._awaited(drained)):
             self._held.add_released(run, sizes)
@@ -129,14 +127,6 @@ class MergedInput:
             self._progressed = time.monotonic()  # Absent partitions may be next in line.
         self._held.add(run, sizes)
         self._new_bytes += total
-
-    def _receive_alone(self, messages: list[Message], sizes: Indices) -> None:
-        (partition, first), (_, last) = place(messages[0]), place(messages[-1])
-        has_gaps = last - first >= len(messages)
-        offsets = column(Message.offset, messages) if has_gaps else np.arange(first, last + 1)
-        self._next[partition] = last + 1
-        run = Run(messages, np.full(len(messages), partition), offsets)
-        self._ready += (run.part(rows.start, rows.stop) for rows in runs(sizes))
 
     def _release(self, drained: bool) -> None:
         """Let out what can go, and then hold each partition to its share."""
@@ -189,3 +179,10 @@ class MergedInput:
             self._paused |= full
             # The client drops what it has fetched of them, too.
             self._reader.incremental_unassign([TopicPartition(self._topic, p) for p in full])
+
+
+def _run_of_one_partition(messages: list[Message]) -> Run:
+    (partition, first), (_, last) = place(messages[0]), place(messages[-1])
+    has_gaps = last - first >= len(messages)
+    offsets = column(Message.offset, messages) if has_gaps else np.arange(first, last + 1)
+    return Run.at(messages, np.full(len(messages), partition), offsets)

@@ -1,14 +1,13 @@
 """A transactional producer. All that it sends is seen together, or never."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import repeat
-from typing import Any
 
 import msgspec
-from confluent_kafka import KafkaException, Message
+from confluent_kafka import KafkaException
 from firstsight import Event
 
 from firstsight_worker.kafka.connection import REQUEST_SECONDS, TRY_SECONDS, produce, produce_all
@@ -25,11 +24,6 @@ LAYOUT = "layout"  # The owner of the transactions that change the layout. Other
 
 _COMMIT_SECONDS = 25.0  # Time for a new leader to be elected, within the transaction's timeout.
 _ABORT_SECONDS = 1.0
-_MAX_HEADER_BYTES = 8 << 10
-_TRACING = (
-    *("traceparent", "tracestate", "baggage", "b3", "x-b3-", "uber-trace-id", "sentry-trace"),
-    *("x-datadog-", "x-amzn-trace-id", "x-request-id", "x-correlation-id", "correlation-id"),
-)
 
 
 class Rejected(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -79,13 +73,12 @@ class Outbox:
 
     def decisions(self, decisions: Decisions) -> None:
         self._begin()
-        values, inputs, keys, partitions = decisions
-        where = (partitions % self._shapes["decisions"].partitions).tolist()
-        messages = zip(repeat(self._topics.decisions), values, keys, where)
-        headers = _headers(inputs)
-        if any(headers):
-            for message, given in zip(messages, headers, strict=True):
-                produce(self._producer, *message, headers=_tracing(given))
+        values, inputs = decisions
+        where = (inputs.partitions % self._shapes["decisions"].partitions).tolist()
+        messages = zip(repeat(self._topics.decisions), values, inputs.keys, where)
+        if any(inputs.headers):
+            for message, headers in zip(messages, inputs.headers, strict=True):
+                produce(self._producer, *message, headers=headers or [])
         else:
             produce_all(self._producer, messages)
 
@@ -103,7 +96,7 @@ class Outbox:
     def reject(self, refusal: Refusal, counts: Counts) -> None:
         """Forward an example or a label that cannot be used."""
         message, reason, detail, index, row = refusal
-        topic, (partition, offset) = message.topic() or "", place(message)
+        topic, (partition, offset) = message.topic() or self._topics.examples, place(message)
         is_label = topic == self._topics.labels
         by_reason = counts.labels_refused if is_label else counts.rejects.setdefault(partition, {})
         by_reason[reason] = count = by_reason.get(reason, 0) + 1
@@ -162,27 +155,6 @@ class Outbox:
         if not self.is_open:
             self._producer.begin_transaction()
             self.is_open = True
-
-
-def _headers(messages: Sequence[Message]) -> list[Any]:
-    """Each message's headers, or None where the client cannot read a name that is not UTF-8."""
-    found: list[Any] = []
-    remaining = map(Message.headers, messages)
-    while len(found) < len(messages):
-        try:
-            found.extend(remaining)
-        except (SystemError, UnicodeDecodeError):
-            found.append(None)
-    return found
-
-
-def _tracing(headers: Any) -> list[tuple[str, bytes | None]]:
-    kept = [
-        (name, value)
-        for name, value in headers or ()
-        if name.lower().startswith(_TRACING) and len(name) + len(value or b"") <= _MAX_HEADER_BYTES
-    ]
-    return kept[:16]
 
 
 def _in_parts(

@@ -10,7 +10,7 @@ from firstsight_worker.formats.messages import RegistryUnavailable
 from firstsight_worker.kafka.topics import Role, Shape
 from firstsight_worker.monitoring import Monitor
 from firstsight_worker.monitoring.status import Status
-from firstsight_worker.runtime.batch import Batch, Run, batches
+from firstsight_worker.runtime.batch import Batch, batches
 from firstsight_worker.runtime.committer import Committer
 from firstsight_worker.runtime.config import Config
 from firstsight_worker.runtime.control import ControlFeed
@@ -18,6 +18,7 @@ from firstsight_worker.runtime.journal import Announce, Ask
 from firstsight_worker.runtime.merge import MergedInput
 from firstsight_worker.runtime.outbox import Outbox
 from firstsight_worker.runtime.rows import RowFinder
+from firstsight_worker.runtime.run import Run
 from firstsight_worker.runtime.shard import MAX_OPEN_QUESTIONS, Shard
 
 REJECTS_IN_A_ROW = 100
@@ -64,7 +65,7 @@ class Pipeline(ExitStack):
                 self._undecided = run
                 for batch in batches(run, self._decoder):
                     self._decide(batch)
-                    self._undecided = self._undecided.part(len(batch.run.messages))
+                    self._undecided = self._undecided.part(len(batch.run.values))
             self._undecided = self._registry_outage = None
         except RegistryUnavailable as outage:  # The rest of the run waits for the next turn.
             self._registry_outage = str(outage)

@@ -17,12 +17,13 @@ from firstsight_worker.kafka.errors import PATIENCE_SECONDS, timed_out
 from firstsight_worker.kafka.reading import bounds, is_end, place, read_to_end
 from firstsight_worker.kafka.topics import Topics, partition_count
 from firstsight_worker.logs import Stop, log
-from firstsight_worker.runtime.batch import Run, batches
+from firstsight_worker.runtime.batch import batches
 from firstsight_worker.runtime.checkpoint import FORMAT, Checkpoint, Saved, copy_of, landmark_of
 from firstsight_worker.runtime.config import Config
 from firstsight_worker.runtime.events import published_events
 from firstsight_worker.runtime.journal import Adopt, Decide, Teach
 from firstsight_worker.runtime.lookup import Archive
+from firstsight_worker.runtime.run import Run
 from firstsight_worker.runtime.shard import Shard
 
 Check = Callable[[], None]  # Called now and then. It may raise to give up.

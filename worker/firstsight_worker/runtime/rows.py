@@ -23,12 +23,13 @@ from firstsight_worker.formats.messages import Decoder
 from firstsight_worker.kafka.connection import REQUEST_SECONDS
 from firstsight_worker.kafka.reading import bounds
 from firstsight_worker.kafka.topics import partition_count
-from firstsight_worker.runtime.batch import Batch, Refusal, Run, batches
+from firstsight_worker.runtime.batch import Batch, Refusal, batches
 from firstsight_worker.runtime.config import Config
 from firstsight_worker.runtime.health import Cancelled
 from firstsight_worker.runtime.journal import Source, Teach
 from firstsight_worker.runtime.labels import LabelRow
 from firstsight_worker.runtime.lookup import ID_REACH, Archive, rows_with_ids
+from firstsight_worker.runtime.run import Run
 
 RECENT_BYTES = 64 << 20
 _RECENT_BATCHES = 1000

@@ -16,7 +16,7 @@ from firstsight.columns import Text
 from firstsight.events import EventType
 
 from firstsight_worker.runtime import labels
-from firstsight_worker.runtime.batch import Batch, Run
+from firstsight_worker.runtime.batch import Batch
 from firstsight_worker.runtime.checkpoint import Checkpoint
 from firstsight_worker.runtime.journal import (
     Act,
@@ -29,6 +29,7 @@ from firstsight_worker.runtime.journal import (
     Step,
     Teach,
 )
+from firstsight_worker.runtime.run import Run
 from firstsight_worker.runtime.tally import Sighting, Tally
 
 MAX_OPEN_QUESTIONS = 100
@@ -93,7 +94,7 @@ class Shard:
 
     def _advance(self, run: Run) -> None:
         self.checkpoint.offsets.update(run.next_offsets())
-        self.last_message = run.messages[-1]
+        self.last_message = run.message(-1)
 
     def _count(self, batch: Batch, result: Result) -> None:
         tally, codes, legend = self.tally, result.codes, result.legend

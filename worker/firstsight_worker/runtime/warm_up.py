@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 
 import firstsight
-from confluent_kafka import Message
 
 from firstsight_worker.logs import log
 from firstsight_worker.runtime.config import Config, WarmUp
@@ -29,8 +28,8 @@ def train_on_topic(
         while len(values) < warm_up.messages and size < MAX_BYTES:
             check()
             if run := source.take(0.1):
-                values += map(Message.value, run.messages[: warm_up.messages - len(values)])
-                size += sum(map(len, run.messages))
+                values += run.values[: warm_up.messages - len(values)]
+                size += sum(map(len, filter(None, run.values)))
     if len(values) < warm_up.messages:
         log.warning("warm-up: stopped at the limit of %d MiB", MAX_BYTES >> 20)
     health.wait("worker", f"learning from {len(values):,} messages")
