@@ -2,9 +2,10 @@ import json
 
 import msgspec
 import numpy as np
+import pytest
 from firstsight import limits
 from firstsight.schema import Feature, Schema
-from firstsight_worker.formats.messages import REASONS, Decoder, careful
+from firstsight_worker.formats.messages import REASONS, Decoder, slow_path
 from firstsight_worker.formats.messages.fields import Fields
 from firstsight_worker.formats.messages.rejects import Unusable
 from hypothesis import given, settings
@@ -71,9 +72,11 @@ def test_a_result_depends_on_neither_neighbours_nor_earlier_batches(earlier, val
     assert outcomes(decoder.decode(values)) == alone
 
 
-def carefully(value, schema):
+def slowly(value, schema):
     try:
-        example = careful.read(careful.parse(value), Fields.of(schema, "features", "label", "id"))
+        example = slow_path.read(
+            slow_path.parse(value), Fields.of(schema, "features", "label", "id")
+        )
     except Unusable as error:
         return error.reason, error.detail
     return schema.expand(np.array([example.coded])).tolist()[0], repr(example.id), example.label
@@ -81,8 +84,22 @@ def carefully(value, schema):
 
 @settings(max_examples=300)
 @given(valid)
-def test_the_fast_path_agrees_with_the_careful_one(value):
-    assert outcomes(Decoder(SCHEMA).decode([value])) == [carefully(value, SCHEMA)]
+def test_the_fast_path_agrees_with_the_slow_one(value):
+    assert outcomes(Decoder(SCHEMA).decode([value])) == [slowly(value, SCHEMA)]
+
+
+@pytest.mark.parametrize(
+    ("message", "row"),
+    [
+        ({"a.x": None, "a": {"x": 1, "y": 2}}, [7, 2]),
+        ({"a.y": 5, "a": {"x": 1, "y": 2}}, [1, 5]),
+        ({"a.x": None, "a.y": 5, "features": [1, 2]}, [7, 5]),
+        ({"a.y": 5, "after": {"a.y": 3, "a": {"x": 1, "y": 2}}}, [1, 3]),
+    ],
+)
+def test_a_feature_that_is_given_twice_is_read_from_its_own_key(message, row):
+    schema = Schema((Feature("a.x", fill=7), Feature("a.y", fill=7)))
+    assert Decoder(schema).decode([json.dumps(message).encode()]).X.tolist() == [row]
 
 
 ODD = ["-0", "1E2", "1e999", str(2**64), "01", "true", "null", '"7"', '"1,2"', "[]", "[1]", "[1,2]"]
@@ -99,4 +116,4 @@ def test_no_array_of_numbers_lends_any_to_its_neighbours(parts, length, beside_a
     names = [f"v[{at}]" for at in range(length)] + ["w"] * beside_a_field
     schema = Schema(tuple(map(Feature, names)))
     values = [f'{{"v": {array}, "w": 3, "label": {label}}}'.encode() for array, label in parts]
-    assert outcomes(Decoder(schema).decode(values)) == [carefully(v, schema) for v in values]
+    assert outcomes(Decoder(schema).decode(values)) == [slowly(v, schema) for v in values]

@@ -25,7 +25,7 @@ from firstsight_worker.formats.files.table import (
     choose,
 )
 from firstsight_worker.formats.files.types import Columns
-from firstsight_worker.formats.messages import careful, envelopes
+from firstsight_worker.formats.messages import envelopes, slow_path
 from firstsight_worker.formats.messages.rejects import Unusable
 
 _BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff]|(?://|#|```).*\n)*+")  # What may part two objects.
@@ -78,7 +78,7 @@ class Records:
                 if numbered and record.get("id") is None:
                     added["id"] = done + at + 1
                 for key, name in copied.items():
-                    cells = record if name in record else careful.flattened(record)
+                    cells = record if name in record else slow_path.flattened(record)
                     if (
                         cell := cells.get(name if name in cells else find(name, cells) or "")
                     ) is not None:
@@ -111,7 +111,7 @@ class Records:
 def _aliases(rows: list[bytes], columns: Columns, schema: Schema | None) -> dict[str, str]:
     """The file's names for `label` and `id`, where the worker would not look under them."""
     features, known = (schema.names, schema.label_column) if schema else ((), "label")
-    head = (careful.flattened(parsed(value, row)) for row, value in enumerate(rows[:100]))
+    head = (slow_path.flattened(parsed(value, row)) for row, value in enumerate(rows[:100]))
     keys = [key for key in dict.fromkeys(chain.from_iterable(head)) if key not in features]
     label = choose(None, [columns.label] if columns.label else [known, *LABEL_NAMES], keys)
     names = {"label": label or columns.label, "id": choose(None, [columns.id], keys) or columns.id}
@@ -147,14 +147,14 @@ def _end(text: str, start: int) -> int | None:
 def parsed(value: bytes, row: int) -> dict[str, Any]:
     """A row's object, which is empty for the `null` that a dump has in place of a tombstone."""
     try:
-        return {} if (record := careful.parse(value)) is None else careful.as_object(record)
+        return {} if (record := slow_path.parse(value)) is None else slow_path.as_object(record)
     except Unusable as error:
         raise InputError(f"data row {row + 1:,}: {error.detail}") from None
 
 
 def batch_of(records: dict[int, dict[str, Any]]) -> pa.RecordBatch:
     """Records, by their row numbers, as columns of text that are named by dotted path."""
-    rows = list(map(careful.flattened, records.values()))
+    rows = list(map(slow_path.flattened, records.values()))
     counts = Counter(chain.from_iterable(rows))
     check_width(len(counts))
     columns = {ROW: pa.array(records, pa.int64())}

@@ -22,7 +22,7 @@ from firstsight_worker.formats.files.source import naming
 from firstsight_worker.formats.files.table import ROW, Table
 from firstsight_worker.formats.files.training import Draft
 from firstsight_worker.formats.files.types import Columns, Training
-from firstsight_worker.formats.messages import Registry, Unusable, careful, envelopes, is_arrow
+from firstsight_worker.formats.messages import Registry, Unusable, envelopes, is_arrow, slow_path
 from firstsight_worker.formats.messages.arrow import rows_of
 from firstsight_worker.formats.messages.fields import ROW_FIELD
 from firstsight_worker.formats.messages.registry import read_record
@@ -63,7 +63,7 @@ def _batches(
                 yield batch.append_column(ROW, pa.repeat(at, len(batch)))
                 size += max(batch.nbytes, 8 * len(batch) * batch.num_columns)
             else:
-                record = careful.as_object(read_record(value, registry, frozenset()))
+                record = slow_path.as_object(read_record(value, registry, frozenset()))
                 if envelopes.is_delete(record):
                     raise Unusable("missing_feature", "it is a delete event")
                 if ROW_FIELD in record:

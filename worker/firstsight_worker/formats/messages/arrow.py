@@ -17,7 +17,7 @@ from firstsight.schema import in_range, unusable
 
 from firstsight_worker.formats.cells import Cells, is_number
 from firstsight_worker.formats.columnar import Placement, finder, flattened, is_array, overlong
-from firstsight_worker.formats.messages import careful, ipc
+from firstsight_worker.formats.messages import ipc, slow_path
 from firstsight_worker.formats.messages.examples import Block
 from firstsight_worker.formats.messages.fields import Fields
 from firstsight_worker.formats.messages.rejects import Reason, Reject, Unusable
@@ -72,7 +72,7 @@ class ArrowDecoder:
         yield from self._blocks(group)
 
     def _open(self, value: bytes) -> _Opened:
-        careful.check_size(value)
+        slow_path.check_size(value)
         with _refusing():
             batch = ipc.read_batch(value)
             ipc.check_unpacked(size := 8 * len(batch) * self._schema.width)
@@ -147,7 +147,7 @@ class ArrowDecoder:
 
 def rows_of(value: bytes) -> pa.RecordBatch:
     """A message's rows, with nested fields under dotted names."""
-    careful.check_size(value)
+    slow_path.check_size(value)
     with _refusing():
         return flattened(ipc.read_batch(value))
 
@@ -175,7 +175,7 @@ def _why(
     if long[row]:
         return "too_large", f"the label or the id is over {limits.MAX_NAME_LENGTH:,} characters"
     if vacant[row]:
-        return "missing_feature", careful.UNMEASURED
+        return "missing_feature", slow_path.UNMEASURED
     reason, error = plan.placement.fault(batch, coded, row)
     return reason, f"feature {shown(error.column)}: {error.problem}"
 

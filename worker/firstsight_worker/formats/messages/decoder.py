@@ -11,7 +11,7 @@ from firstsight.numeric.kernel import Indices, Mask, kernel
 from firstsight.schema import Schema
 from numpy.typing import NDArray
 
-from firstsight_worker.formats.messages import careful, envelopes
+from firstsight_worker.formats.messages import envelopes, slow_path
 from firstsight_worker.formats.messages.examples import Block, Examples, is_arrow
 from firstsight_worker.formats.messages.fast_path import Part, distinct, parsers
 from firstsight_worker.formats.messages.fields import Fields
@@ -85,7 +85,7 @@ class Decoder:
             from firstsight_worker.formats.messages.arrow import fields_of
 
             return fields_of(value, index)
-        cells = careful.flattened(careful.plain(careful.as_object(self._record(value))))
+        cells = slow_path.flattened(slow_path.plain(slow_path.as_object(self._record(value))))
         prefix = envelopes.row_prefix(cells)
         return {name: cell for name, cell in cells.items() if name.startswith(prefix)}
 
@@ -102,7 +102,7 @@ class Decoder:
         found = {}
         for row in rows:
             try:
-                found[row] = careful.read(self._record(values[row]), self._fields)
+                found[row] = slow_path.read(self._record(values[row]), self._fields)
             except Unusable as error:
                 rejects.append(Reject(row, error.reason, error.detail, vacant=error.vacant))
             except RecursionError:  # in an Avro record; JSON is measured before it is parsed

@@ -36,6 +36,10 @@ class Part(NamedTuple):
     truth: Text
 
 
+class _Nothing:
+    """The type of a field that must be absent. No JSON value has it, not even null."""
+
+
 class _Leaf(NamedTuple):
     type: Any
     required: bool = False
@@ -65,7 +69,7 @@ class Parser:
         id_paths, label_paths = (spellings(n, shape.scope) for n in (fields.ids, fields.labels))
         leaves += [(path, _Leaf(_ID)) for path in id_paths]
         leaves += [(path, _Leaf(Any)) for path in label_paths]
-        leaves += [(path, _Leaf(None)) for path in shape.absent]
+        leaves += [(path, _Leaf(_Nothing)) for path in shape.absent]
         root, attributes = _struct(leaves)
         self._parse = msgspec.json.Decoder(root, strict=False, float_hook=str).decode
 

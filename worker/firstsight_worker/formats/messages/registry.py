@@ -12,7 +12,7 @@ import msgspec
 from firstsight.columns import listed
 from firstsight.errors import InputError
 
-from firstsight_worker.formats.messages import careful
+from firstsight_worker.formats.messages import slow_path
 from firstsight_worker.formats.messages.avro import has_endless_array, without_conversions
 from firstsight_worker.formats.messages.rejects import Unusable
 
@@ -89,7 +89,7 @@ class Registry:
         frame = value[: MAGIC_BYTES[value[0]]]
         kind = self._type(frame)
         if kind == "JSON":
-            return careful.parse(value[len(frame) :])
+            return slow_path.parse(value[len(frame) :])
         if kind != "AVRO":
             detail = f"the message's schema is {kind[:20]}; Avro and JSON Schema can be read"
             raise Unusable("unknown_schema", detail)
@@ -151,11 +151,11 @@ class Registry:
 def read_record(value: bytes | None, registry: Registry | None, texts: frozenset[str]) -> Any:
     """What a message of one row holds, whether or not it is framed."""
     if not value or len(value) < 5 or value[0] not in MAGIC_BYTES:
-        return careful.parse(value)
+        return slow_path.parse(value)
     if registry is None:
         detail = "the message has Schema Registry framing, but no Schema Registry is set"
         raise Unusable("no_schema_registry", detail)
-    careful.check_size(value)
+    slow_path.check_size(value)
     return registry.read(value, texts)
 
 

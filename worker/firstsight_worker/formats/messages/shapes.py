@@ -28,8 +28,9 @@ def shapes(fields: Fields) -> Iterator[Shape]:
         spread = {name for span in arrays.values() for name in names[span]}
         single = {name: _split(name) for name in names if name not in spread}
         absent = [(nested[0],), *((names[span][0],) for span in arrays.values())]
-        named = Shape(single, {_split(name): names[s] for name, s in arrays.items()}, absent)
-        yield named._replace(absent=list(dict.fromkeys(absent)))
+        keys = [(name,) for name in single if "." in name]  # A key counts before a path.
+        spans = {_split(name): names[span] for name, span in arrays.items()}
+        yield (named := Shape(single, spans, list(dict.fromkeys([*absent, *keys]))))
         first = next(iter(arrays), nested[0])
         absent = list(dict.fromkeys([*absent, *spellings((first,))]))
     group = _split(fields.features)
@@ -39,7 +40,8 @@ def shapes(fields: Fields) -> Iterator[Shape]:
         yield Shape({}, {(ROW_FIELD,): layout}, [*absent, group])
     outer = [*absent, group, (ROW_FIELD,)]
     for depth, scope in enumerate(SCOPES[1:], 1):
-        yield named._replace(absent=[s + p for s in SCOPES[:depth] for p in outer], scope=scope)
+        outside = [s + path for s in SCOPES[:depth] for path in outer]
+        yield named._replace(absent=outside + [scope + path for path in named.absent], scope=scope)
 
 
 def _split(name: str) -> Path:
