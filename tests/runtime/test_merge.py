@@ -75,8 +75,8 @@ def test_a_backlog_in_large_batches_comes_in_order_and_in_bounded_memory(
     deal(rig, [b"%-4000d" % n for n in range(count)], LAYOUTS[layout](np.arange(count)))
 
     def has_read_all():
-        while run := source.take(0.1):
-            numbers.extend(map(int, run.values))
+        while (run := source.take(0.1)) or not source.drained:
+            numbers.extend(map(int, run.values if run else ()))
         return len(numbers) >= count
 
     with closing(MergedInput(rig.connection, rig.topics, dict.fromkeys(range(64), 0))) as source:

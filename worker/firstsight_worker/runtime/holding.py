@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Collection, Iterator
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ _TIME_BITS, _OFFSET_BITS = 42, 21
 
 # A table has a column for each message, and these rows.
 _SLOT, _PARTITION, _OFFSET, _TIMESTAMP, _TIME, _SIZE = range(6)  # The merge goes by _TIME.
+_Key = tuple[int, int, int]  # A time, an offset and a partition, which is the order of the merge.
 
 
 class Holding:
@@ -24,6 +24,7 @@ class Holding:
     def __init__(self) -> None:
         self.sizes: dict[int, int] = {}  # The bytes in each queue that has messages.
         self._queues: dict[int, Indices] = {}  # A table for each of those.
+        self._reached: dict[int, _Key] = {}  # Nothing still to come on a partition is before this.
         self._released: deque[Indices] = deque()
         self._shelf = _Shelf()
 
@@ -39,6 +40,7 @@ class Holding:
             queue = np.concatenate([self._queues.get(partition, part[:, :0]), part], axis=1)
             queue[_TIME] = _no_later_than_any_after(queue[_TIME])
             self._keep(partition, queue)
+            self._reached[partition] = _key(queue, -1)
 
     def add_released(self, run: Run, sizes: Indices) -> None:
         """Add messages that need not wait, without the cost of a queue for each partition."""
@@ -46,21 +48,21 @@ class Holding:
 
     def release(self, awaited: Collection[int]) -> None:
         """Release every message that none still to come on these partitions could precede."""
-        if not (self._queues and all(partition in self._queues for partition in awaited)):
+        if not all(partition in self._reached for partition in awaited):
             return
-        lasts = (self._queues[p][:, -1].tolist() for p in awaited)
-        horizon = min(map(itemgetter(_TIME, _OFFSET, _PARTITION), lasts), default=None)
+        horizon = min(map(self._reached.__getitem__, awaited), default=None)
         parts = []
         for partition, queue in list(self._queues.items()):
             if count := _count_until(queue, *horizon) if horizon else queue.shape[1]:
                 parts.append(queue[:, :count])
                 self._keep(partition, queue[:, count:])
-        self._sort(np.concatenate(parts, axis=1))
+        if parts:
+            self._sort(np.concatenate(parts, axis=1))
 
     def trim(self, partition: int, size: int) -> int | None:
         """Drop all of a queue beyond this size, and give the first offset dropped, if any.
 
-        One message always stays, since its time says how far the others may go.
+        One message always stays, however large. The others may go on up to the first dropped.
         """
         queue = self._queues[partition]
         count = max(1, int(queue[_SIZE].cumsum().searchsorted(size, "right")))
@@ -68,6 +70,7 @@ class Holding:
             return None
         self._shelf.remove(queue[_SLOT, count:])
         self._keep(partition, queue[:, :count].copy())
+        self._reached[partition] = _key(queue, count)
         return int(queue[_OFFSET, count])
 
     def take(self) -> Run:
@@ -159,6 +162,11 @@ def _by_partition(partitions: Indices) -> Indices:
 
 def _no_later_than_any_after(times: Indices) -> Indices:
     return np.minimum.accumulate(times[::-1])[::-1]
+
+
+def _key(queue: Indices, at: int) -> _Key:
+    message = queue[:, at].tolist()
+    return message[_TIME], message[_OFFSET], message[_PARTITION]
 
 
 def _count_until(queue: Indices, time: int, offset: int, partition: int) -> int:

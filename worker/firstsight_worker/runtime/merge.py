@@ -37,7 +37,7 @@ class MergedInput:
         self._reader = connection.reader(
             topics.name,
             max_partition_fetch_bytes=max(32 << 10, (2 << 20) // max(2, len(offsets))),
-            queued_max_messages_kbytes=16 << 10,
+            queued_max_messages_kbytes=(4 if len(offsets) > 1 else 16) << 10,
         )
         self._next: dict[int, int] = {}  # The offset after the last one that has been kept.
         self._ready: deque[Run] = deque()  # Of a lone partition, which needs no merge.
@@ -114,7 +114,9 @@ class MergedInput:
         run = _run_of_one_partition(messages) if is_alone else Run.of(messages)
         sizes, reached = run.sizes(), run.next_offsets()
         total = int(sizes.sum())
-        self._run_messages = max(2, min(RUN_MESSAGES, RUN_BYTES * len(messages) // total))
+        # More than a share at once might all be of one partition, and have to be dropped.
+        room = np.clip(HELD_BYTES // len(self._next), RUN_BYTES // 8, RUN_BYTES)
+        self._run_messages = max(2, min(RUN_MESSAGES, int(room) * len(messages) // total))
         self._next |= reached
         if is_alone:
             self._ready += (run.part(rows.start, rows.stop) for rows in runs(sizes))
