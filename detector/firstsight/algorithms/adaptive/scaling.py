@@ -14,7 +14,6 @@ from firstsight.schema import UNSEEN, Schema
 
 _LONG_TAIL = 4.5  # Where a tenth of the columns are heavy, so is any that strays this far at all.
 _KNEE = 2.5  # Compression starts at this many usual deviations.
-_DIRECTIONS = 128  # At most this many are damped, and about a third of the columns.
 _ABSURD = 1000  # In ranges of a column.
 _STRAIGHT = 2.0**10  # A knee this many ranges away leaves a column linear.
 _CONSTANT_KNEE = 2.0**-24  # A constant column has no unit to learn, so any change counts about 1.
@@ -28,12 +27,13 @@ class LearnedScaling(Scaling):
     """Compress heavy tails, give each column a range of 1, then damp what varies within a class.
 
     The last step is a partial whitening. What changes much within a class, such as a gas's
-    concentration, says little about which class a row is of.
+    concentration, says little about which class a row is of. In wide data, such as pixels or
+    embeddings, the directions after the leading ones are mostly noise, and count about half.
     """
 
     knee: Floats
-    onto: Points  # Lanes that project a point on the damped directions,
-    damp: Points  # that turn the projection into the change which damps them,
+    onto: Points  # Lanes that project a point on the leading directions,
+    damp: Points  # that turn the projection into the change which their gains make,
     undamp: Points  # and into the change which undoes that.
 
     def __post_init__(self) -> None:
@@ -65,24 +65,25 @@ class LearnedScaling(Scaling):
         span = np.ptp(_compress(np.array([low, high]), median, knee, np.ones(len(knee))), axis=0)
         factor = 1 / np.where(constant, -np.log2(_CONSTANT_KNEE), span.astype(np.float64))
 
-        def residuals() -> Floats:
+        def scaled() -> tuple[Floats, Floats]:
+            """Each row's offset from the mean of all, and from that of its class."""
             points = _compress(np.clip(X, low, high), median, knee, factor)
-            return np.asarray(points - moments(points, y)[1][y])
+            return points - points.mean(0, np.float64), points - moments(points, y)[1][y]
 
         is_number = np.array([name in schema.names for name in schema.columns])
         if not is_number.all():
             numbers = is_number & ~constant
-            variance = residuals()[:, numbers].var(axis=0).mean() if numbers.any() else 2
+            variance = scaled()[1][:, numbers].var(axis=0).mean() if numbers.any() else 2
             knee[~is_number] = _STRAIGHT
             factor[~is_number] = _STRAIGHT * _category_weights(X, y, schema, variance)
 
-        count = min(_DIRECTIONS, WIDTH * (1 + int(np.count_nonzero(~constant)) // (3 * WIDTH + 1)))
-        ways, kept = np.zeros((X.shape[1], count)), np.ones(count)
+        ways, gains = np.zeros((X.shape[1], WIDTH)), np.ones(WIDTH)
         if not constant.all():
             categorical = sum(feature.categories is not None for feature in schema.features)
             features = max(int(np.count_nonzero(is_number & ~constant)) + categorical, 1)
-            ways[~constant], kept = _damping(residuals()[:, ~constant], count, features, rng)
-        lanes = ways.T, ways * (kept - 1), ways * (1 / kept - 1)
+            offsets, residuals = (part[:, ~constant] for part in scaled())
+            ways[~constant], gains = _shape(offsets, residuals, features, rng)
+        lanes = ways.T, ways * (gains - 1), ways * (1 / gains - 1)
         return cls(median, factor, knee, *(to_lanes(np.ascontiguousarray(m)) for m in lanes))
 
     def apply(self, X: Floats) -> Points:
@@ -164,21 +165,30 @@ def _heavy(X: Floats, y: Indices) -> Mask:
     return np.ones_like(heavy) if heavy.sum() > 0.1 * np.count_nonzero(usual) else heavy
 
 
-def _damping(
-    residuals: Floats, count: int, features: int, rng: np.random.Generator
+def _shape(
+    offsets: Floats, residuals: Floats, features: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """The directions of most variance, by subspace iteration, and how much of each to keep."""
-    width = residuals.shape[1]
-    basis = rng.normal(size=(width, min(width, count + WIDTH)))
-    for _ in range(3):
-        basis = np.linalg.qr(residuals.T @ (residuals @ basis))[0]
+    """The leading directions, and the gain of each. Any other direction has a gain of 1."""
+    basis = _leading(offsets, rng)
     projected = residuals @ basis
     squares, turn = np.linalg.eigh(projected.T @ projected)
-    relative = squares[-count:] / (np.square(residuals).sum() / features + 1e-30)
-    kept = np.sqrt((DAMPING + relative[0]) / (DAMPING + relative))  # The least of them keeps all.
-    spare = (0, count - len(kept))
-    directions = np.pad(basis @ turn[:, -count:], ((0, 0), spare))
-    return directions, np.pad(kept, spare, constant_values=1)
+    mean = squares.sum() / min(features, WIDTH) + 1e-30
+    gains = np.sqrt((DAMPING + squares[0] / mean) / (DAMPING + squares / mean))
+    if others := len(basis) - len(squares):
+        rest = (np.square(residuals).sum() - squares.sum()) / others
+        gains *= 2 / (1 + np.clip(rest / mean, 0, 1))
+    spare = (0, WIDTH - len(gains))
+    return np.pad(basis @ turn, ((0, 0), spare)), np.pad(gains, spare, constant_values=1)
+
+
+def _leading(offsets: Floats, rng: np.random.Generator) -> Floats:
+    """The `WIDTH` directions of most variance, by subspace iteration."""
+    width = offsets.shape[1]
+    basis = rng.normal(size=(width, min(width, 2 * WIDTH)))
+    for _ in range(3):
+        basis = np.linalg.qr(offsets.T @ (offsets @ basis))[0]
+    projected = offsets @ basis
+    return np.asarray(basis @ np.linalg.eigh(projected.T @ projected)[1][:, -WIDTH:])
 
 
 @kernel
