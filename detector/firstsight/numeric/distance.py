@@ -12,10 +12,14 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from firstsight.numeric.kernel import Floats, Indices, Points, inlined, kernel
 
+Bits = NDArray[np.int32]  # Those of floats.
+
 WIDTH = 32
+_MOST = np.int32(np.iinfo(np.int32).max)
 _TILE = 32  # Points that meet a block of centres while it is in the cache.
 
 
@@ -32,32 +36,37 @@ def _block_instruction(points: int, products: bool = False) -> Any:
             context.make_array(signature.args[n])(context, code, arguments[n]) for n in (0, 2, 4)
         )
         first, block, at = arguments[1], arguments[3], arguments[5]
-        vector = ir.VectorType(ir.FloatType(), WIDTH)
-        everywhere = ir.VectorType(ir.IntType(32), WIDTH)(None)
+        # The sums must fit the registers. Without AVX-512, that takes half a block at a time.
+        is_roomy = points == 1 or "+avx512f" in context.codegen().magic_tuple()[2]
+        width = WIDTH if is_roomy else WIDTH // 2
+        vector = ir.VectorType(ir.FloatType(), width)
+        everywhere = ir.VectorType(ir.IntType(32), width)(None)
         fma = cgutils.get_or_insert_function(
-            code.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fma.v{WIDTH}f32"
+            code.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fma.v{width}f32"
         )
 
         def row(array: Any, index: Any, step: int = 0) -> Any:
             length = code.extract_value(array.shape, 1)
             return code.gep(array.data, [code.mul(code.add(index, index.type(step)), length)])
 
-        def vectors(pointer: Any, index: Any) -> Any:
-            return code.gep(code.bitcast(pointer, vector.as_pointer()), [index])
+        def vector_at(pointer: Any, index: Any, lane: int) -> Any:
+            offset = code.add(code.mul(index, index.type(WIDTH)), index.type(lane))
+            return code.bitcast(code.gep(pointer, [offset]), vector.as_pointer())
 
         features = code.extract_value(X.shape, 1)
-        centres = vectors(lanes.data, code.mul(block, features))
-        sums = [cgutils.alloca_once_value(code, vector(None)) for _ in range(points)]
-        with cgutils.for_range(code, features) as feature:
-            column = code.load(code.gep(centres, [feature.index]), align=4)
+        for lane in range(0, WIDTH, width):
+            sums = [cgutils.alloca_once_value(code, vector(None)) for _ in range(points)]
+            with cgutils.for_range(code, features) as feature:
+                line = code.add(code.mul(block, features), feature.index)
+                column = code.load(vector_at(lanes.data, line, lane), align=4)
+                for step, total in enumerate(sums):
+                    value = code.load(code.gep(row(X, first, step), [feature.index]))
+                    value = code.insert_element(vector(None), value, ir.IntType(32)(0))
+                    value = code.shuffle_vector(value, value, everywhere)
+                    factors = [column, value] if products else [code.fsub(column, value)] * 2
+                    code.store(code.call(fma, [*factors, code.load(total)]), total)
             for step, total in enumerate(sums):
-                value = code.load(code.gep(row(X, first, step), [feature.index]))
-                value = code.insert_element(vector(None), value, ir.IntType(32)(0))
-                value = code.shuffle_vector(value, value, everywhere)
-                factors = [column, value] if products else [code.fsub(column, value)] * 2
-                code.store(code.call(fma, [*factors, code.load(total)]), total)
-        for step, total in enumerate(sums):
-            code.store(code.load(total), vectors(row(out, at, step), block), align=4)
+                code.store(code.load(total), vector_at(row(out, at, step), block, lane), align=4)
 
     def typed(_: Any, X: Any, i: Any, lanes: Any, block: Any, out: Any, at: Any) -> Any:
         if all(array.layout == "C" and array.dtype == numba.float32 for array in (X, lanes, out)):
@@ -127,15 +136,17 @@ def multiply(X: Points, lanes: Points) -> Points:
 
 
 @inlined
-def smallest(bits: np.ndarray[Any, np.dtype[np.int32]], row: int, size: int) -> int:
+def smallest(bits: Bits, row: int, size: int) -> int:
     """The first index of the least of `bits[row, :size]`, which is `distances.view(np.int32)`.
 
     Floats that are not negative sort as their bits do, and a minimum of integers vectorises.
     """
-    least = np.int64(np.iinfo(np.int64).max)
+    least = first = _MOST
     for index in range(size):
-        least = min(least, np.int64(bits[row, index]) << 32 | index)
-    return int(least & 0xFFFFFFFF)
+        least = min(least, bits[row, index])
+    for index in range(size):
+        first = min(first, np.int32(index) if bits[row, index] == least else _MOST)
+    return int(first)
 
 
 @kernel

@@ -15,11 +15,19 @@ from firstsight.algorithms.adaptive.following import (
 from firstsight.algorithms.adaptive.intake import keeps
 from firstsight.algorithms.adaptive.records import SAMPLER, THRESHOLDS, Thresholds
 from firstsight.engine import NO_LABEL, PASSED_OVER, Clusters
-from firstsight.numeric.distance import WIDTH, measure_many, measure_one, place, scratch
+from firstsight.numeric.distance import (
+    WIDTH,
+    Bits,
+    measure_many,
+    measure_one,
+    place,
+    scratch,
+    smallest,
+)
 from firstsight.numeric.kernel import Floats, Indices, Points, Records, inlined, kernel
 
 _TILE = 4
-_OUTSIDE = 1 << 62
+_WITHIN = np.int32(-(2**31))  # The sign bit, which puts a rank before all that lack it.
 _ONE = int(np.float32(1).view(np.int32))
 _LOG_PER_BIT = float(np.log(2)) / 2**23
 
@@ -32,10 +40,10 @@ def judge(points: Points, table: Clusters, thresholds: Thresholds) -> Indices:
 @kernel
 def _judge(X: Points, rows: Records, lanes: Points, measures: Floats) -> Indices:
     reaches, handicaps = limits_of(rows, measures)
-    squares, best = scratch(lanes), np.empty(len(X), np.int64)
+    squares, ranks, best = scratch(lanes), scratch(lanes).view(np.int32), np.empty(len(X), np.int64)
     for i in range(len(X)):
         measure_one(X, i, lanes, len(rows), squares)
-        best[i] = choose(squares[0], reaches, handicaps)
+        best[i] = choose(squares[0], reaches, handicaps, ranks)
     return best
 
 
@@ -68,6 +76,7 @@ def classify(
     reaches, handicaps = limits_of(rows, measures)
     totals = traffic_by_label(rows)
     squares, block = scratch(lanes, _TILE), np.empty((1, WIDTH), np.float32)
+    ranks = scratch(lanes).view(np.int32)
     first = last = slot = 0  # `squares` holds the distances from the points `first` to `last`.
     for i in range(len(X)):
         if i < last:
@@ -75,7 +84,7 @@ def classify(
         elif i == 0 or not _repeats(X, i):
             first, last, slot = i, min(i + _TILE, len(X)), 0
             measure_many(X, first, last, lanes, size, squares)
-        best = choose(squares[slot], reaches, handicaps)
+        best = choose(squares[slot], reaches, handicaps, ranks)
         owner = _owner_of_ground(squares[slot], reaches, rows, trained, best)
         cluster, squared = rows[owner], np.float64(squares[slot, owner])
         is_reached = squared <= reaches[owner]
@@ -140,16 +149,15 @@ def limits_of(rows: Records, measures: Floats) -> tuple[Points, Points]:
 
 
 @inlined
-def choose(squares: Points, reaches: Points, handicaps: Points) -> int:
+def choose(squares: Points, reaches: Points, handicaps: Points, ranks: Bits) -> int:
     """The nearest micro-cluster, after its handicap, of those that reach the point, or of all.
 
-    It is one minimum of integers, which vectorises: floats that are not negative sort as bits.
+    `ranks` is room for the work.
     """
-    least = np.int64(np.iinfo(np.int64).max)
     for j in range(len(reaches)):
-        rank = np.int64(np.float32(squares[j] + handicaps[j]).view(np.int32)) << 31 | j
-        least = min(least, rank if squares[j] <= reaches[j] else rank | _OUTSIDE)
-    return int(least & 0x7FFFFFFF)
+        rank = np.float32(squares[j] + handicaps[j]).view(np.int32)
+        ranks[0, j] = rank | _WITHIN if squares[j] <= reaches[j] else rank
+    return smallest(ranks, 0, len(reaches))
 
 
 @inlined

@@ -86,7 +86,7 @@ def _weigh(
     reaches, handicaps = limits_of(rows, measures)
     squares, weights = scratch(lanes), np.zeros(len(rows))
     measure_one(X, 0, lanes, len(rows), squares)
-    best = choose(squares[0], reaches, handicaps)
+    best = choose(squares[0], reaches, handicaps, scratch(lanes).view(np.int32))
     if retracted != NO_LABEL:
         nearest = np.inf
         for j in range(len(rows)):
