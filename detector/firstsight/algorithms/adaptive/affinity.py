@@ -6,7 +6,7 @@ from firstsight.algorithms.adaptive.constants import INSIDE, JUMP, MARGIN, OVERD
 from firstsight.algorithms.adaptive.records import AdaptiveSettings, State
 from firstsight.engine import NO_LABEL, Clusters
 from firstsight.numeric.distance import pairwise, to_lanes
-from firstsight.numeric.kernel import Mask, Points
+from firstsight.numeric.kernel import Indices, Mask, Points
 
 
 def label_of(
@@ -15,11 +15,11 @@ def label_of(
 ) -> int:  # fmt: skip
     """The label that rows belong to, among those of the `candidates` in `table`, or `NO_LABEL`.
 
-    They must be near it, and much nearer to it than to any trained class besides. A trained class
-    must also have been absent `since` a position. That is how drift looks: old ground empties as
-    new ground fills, whereas a new class comes on top of the old ones.
+    They must be close to it. A trained class must also have been absent `since` a position. That is
+    how drift looks: old ground empties as new ground fills, whereas a new class comes on top of the
+    old ones.
     """
-    limits, codebook = state.own.thresholds, state.codebook
+    codebook = state.codebook
     squares = np.where(candidates, pairwise(points, table.lanes, len(table)), np.inf)
     labels = codebook.concepts[table["label"]]
     # A class that has drifted may jump back, as when a worn part is replaced.
@@ -27,17 +27,27 @@ def label_of(
         homes = pairwise(points, to_lanes(state.own.homes[left]), len(left))
         squares, labels = np.hstack([squares, homes]), np.append(labels, labels[left])
 
-    label = int(np.bincount(labels[squares.argmin(axis=1)]).argmax())
+    # A class that is absent has a claim even if a pattern, perhaps of its own rows, is nearer.
+    for among in (np.arange(len(labels)), np.flatnonzero(labels <= codebook.trained)):
+        label = int(np.bincount(labels[among][squares[:, among].argmin(axis=1)]).argmax())
+        if _is_close(state, settings, squares, labels, label) and (
+            label > codebook.trained or (settings.follow_drift and _is_absent(state, label, since))
+        ):
+            return label
+    return NO_LABEL
+
+
+def _is_close(
+    state: State, settings: AdaptiveSettings, squares: Points, labels: Indices, label: int
+) -> bool:
+    """Whether most rows are near a label, and much nearer to it than to any other trained class."""
+    limits, is_rival = state.own.thresholds, (labels != label) & (labels <= state.codebook.trained)
     gaps = squares[:, labels == label].min(axis=1)
-    rivals = squares[:, (labels != label) & (labels <= codebook.trained)].min(1, initial=np.inf)
+    rivals = squares[:, is_rival].min(axis=1, initial=np.inf)
     # With no other class to measure against, any flood nearby could pass for the only one.
     radii = JUMP if np.isfinite(rivals).all() else INSIDE
     is_near = gaps - limits.variance < radii**2 * limits.spread / settings.sensitivity
-    if 2 * np.count_nonzero(is_near & (MARGIN**2 * gaps < rivals)) <= len(points):
-        return NO_LABEL
-    if label > codebook.trained:
-        return label
-    return label if settings.follow_drift and _is_absent(state, label, since) else NO_LABEL
+    return 2 * np.count_nonzero(is_near & (MARGIN**2 * gaps < rivals)) > len(squares)
 
 
 def _is_absent(state: State, label: int, since: float) -> bool:

@@ -7,6 +7,7 @@ from firstsight.algorithms.adaptive.following import (
     AGEING,
     age,
     follow,
+    gather,
     pull,
     shift,
     squared_gap,
@@ -119,7 +120,8 @@ def classify(
                     squares[later, best] = block[0, best % WIDTH]
         if (position + i + 1) % AGEING == 0:
             age(rows)
-            if shift(rows, centres, lanes, homes, pulls, measures, totals, position + i):
+            moved = shift(rows, centres, lanes, homes, pulls, measures, totals, position + i)
+            if gather(rows, centres, lanes, totals, trained) or moved:
                 last = i + 1
                 measure_many(X, i, last, lanes, size, squares)
                 first, slot = i, 0

@@ -83,7 +83,9 @@ class Discovery:
         added["traffic"][:] = added["peak"][:] = self._noise.rates(members, cells)
         kin = table.take(table["label"] == label)
         is_sound = self._noise.sound(members, cells, added, kin, group.name != label or not kin)
-        if not is_sound.any():
+        # Noise can outvote a pattern in its group, which is then no new one.
+        commonest = np.bincount(ground.names[members], weights * is_sound[cells]).argmax()
+        if not is_sound.any() or label == group.name == NO_LABEL != commonest:
             return
 
         added["label"][:], added["support"][:] = label or self._draft.new_pattern(), FOUND_SUPPORT

@@ -13,6 +13,7 @@ _SIGNIFICANCE = 8.0  # How far a part's pull must exceed chance, in one dimensio
 _LONG_AGO = 2**16  # Rows over which a peak of traffic fades.
 _MOMENTUM = 0.15  # A velocity's gain, over the pace squared. Above 0.25 it would overshoot.
 _FRICTION = 0.999  # The share of a velocity that is left after each row.
+_LEADING = 0.8  # With this share of its class's traffic, a micro-cluster takes the others along.
 _LEAST_PULL = 32  # A part's pull is tested once it has the weight of this many rows.
 
 
@@ -106,6 +107,25 @@ def shift(
         if is_drift or weight > RECENT:
             for f in range(width + 1):
                 pulls[part, f] = 0
+    return moved
+
+
+@kernel
+def gather(rows: Records, centres: Floats, lanes: Points, totals: Floats, trained: int) -> bool:
+    """Take the quiet micro-clusters of a part along with one that has drifted off with its rows.
+
+    Left in its track, they would give their class's name to the next class that appears there.
+    """
+    moved = False
+    for j in range(trained):
+        traffic, total = rows[j]["traffic"], totals[rows[j]["label"]]
+        if rows[j]["has_left"] and traffic > max(_LEADING * total, OVERDUE / RECENT):
+            for k in range(len(rows)):
+                if rows[k]["part"] == rows[j]["part"] and OVERDUE * rows[k]["traffic"] < traffic:
+                    for f in range(centres.shape[1]):
+                        centres[k, f] = centres[j, f]
+                    place(lanes, k, centres[k])
+                    rows[k]["has_left"], moved = k < trained, True
     return moved
 
 
