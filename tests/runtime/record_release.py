@@ -1,8 +1,9 @@
 """Records the topics that a release leaves behind, for the upgrade tests.
 
-    python -m tests.runtime.record_release BROKER COMMAND tests/runtime/released/0.1.0
+    python -m tests.runtime.record_release BROKER COMMAND tests/runtime/released/0.2.0 [OPTION ...]
 
-COMMAND is that release's `firstsight`. It runs on three partitions, and is stopped or killed.
+COMMAND is that release's `firstsight`. It runs with the options on three partitions, and is stopped
+or killed.
 """
 
 import gzip
@@ -26,13 +27,13 @@ def spell(classes, rows, seed):
     return messages(X.round(2), y)
 
 
-def record(rig, command, ending):
+def record(rig, command, options, ending):
     X, y = blobs(("ab", 600), seed=99)
     training = rig.folder / "train.jsonl"
     training.write_bytes(b"\n".join(messages(X, y)))
     subprocess.run([*command, "train", training, "--out", rig.model_path], check=True)
     ensure(rig.connection, rig.topics, "examples", 3)
-    worker = rig.process(command=command).ready()
+    worker = rig.process(*options, command=command).ready()
     for partition in range(3):
         rig.send([*spell("abc", 400, partition), b"not an example"], partition)
     wait_for(lambda: {event["partition"] for event in rig.events("new", "merged")})
@@ -40,7 +41,8 @@ def record(rig, command, ending):
         [json.dumps({"pattern": rig.events("new")[0]["pattern"], "class": "scan"}).encode()],
         role="labels",
     )
-    wait_for(lambda: len(rig.events("labelled")) == 3)
+    rig.tell({"partition": 1, "offset": 0, "class": blobs(("abc", 400), seed=1)[1][0]})
+    wait_for(lambda: rig.probe("c", range(3)) == {("scan", "known")})
     found = len(rig.events("new"))
     rig.send(spell("ab", 50, 3), 0)
     rig.send(spell("abd", 400, 4), 2)
@@ -67,10 +69,10 @@ def _text(data):
 
 
 if __name__ == "__main__":
-    address, command, prefix = sys.argv[1:]
+    address, command, prefix, *options = sys.argv[1:]
     for ending in ("stopped", "killed"):
         with tempfile.TemporaryDirectory() as folder, Rig(Broker(address), Path(folder)) as rig:
-            recording = record(rig, [command], ending)
+            recording = record(rig, [command], options, ending)
         Path(f"{prefix}-{ending}.json.gz").write_bytes(
             gzip.compress(json.dumps(recording).encode())
         )

@@ -28,7 +28,7 @@ def load(rig, file):
         for partition, offset, timestamp, key, value in records:
             for _ in range(offset - end if role == "patterns" else 0):
                 producer.produce(topic, MARKER, None, partition)
-            if key == "progress":
+            if role == "state" and value and not key.startswith("snapshot"):
                 value = value.replace(recording["name"], rig.name)
             key, value = (text and text.encode("latin-1") for text in (key, value))
             producer.produce(topic, value, key, partition, timestamp=timestamp)
@@ -46,13 +46,14 @@ def scores_so_far(rig):
 
 
 @pytest.mark.parametrize("ending", ["stopped", "killed"])
-def test_three_partitions_of_0_1_0_go_on_as_three_shards_and_then_as_one(rig, ending):
-    model = load(rig, f"0.1.0-{ending}.json.gz")
+@pytest.mark.parametrize(("release", "had"), [("0.1.0", 3), ("0.2.0", 2)])
+def test_a_release_s_shards_go_on_as_they_were_and_then_as_one(rig, release, had, ending):
+    model = load(rig, f"{release}-{ending}.json.gz")
     last, before = rig.events("new")[-1]["pattern"], rig.history().current.patterns
-    behind = [rig.saved(n).start.offsets != rig.saved(n).checkpoint.offsets for n in range(3)]
+    behind = [rig.saved(n).start.offsets != rig.saved(n).checkpoint.offsets for n in range(had)]
     assert any(behind) == (ending == "killed")
 
-    for asked, shards in [(None, 3), (1, 1)]:
+    for asked, shards in [(None, had), (1, 1)]:
         worker = rig.thread(model=model, shards=asked).ready()
         assert worker.metric("firstsight_shards") == shards
         assert rig.probe("c", range(3)) == {("scan", "known")}
