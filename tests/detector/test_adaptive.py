@@ -127,6 +127,48 @@ def test_a_mode_that_is_absent_stays_while_the_rest_of_its_class_shifts():
     assert model.predict([[2, 0], [25, 12]]).tolist() == ["line", "line"]
 
 
+def test_a_class_leaves_no_name_in_its_track():
+    rng = np.random.default_rng(0)
+    X, y = gaussians(rng, apart(2, 2), 20_000)
+    X[y == "0", 0] -= np.linspace(0, 80, len(X))[y == "0"]  # It drifts during training, too.
+    model = Adaptive().fit(X[:4000], y[:4000])
+    assert not born(model.process(X[4000:]).events)
+    assert model.predict([[-80, 0]]).tolist() == ["0"]
+    assert set(model.predict(np.outer(range(65), [-1, 0]))) == {"unknown"}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_pattern_that_drifts_slowly_through_noise_keeps_its_name(seed):
+    rng = np.random.default_rng(seed)
+    centres = np.r_[apart(2, 2), [[-10, 12]]]
+    model = Adaptive().fit(*gaussians(rng, centres[:2], 2000))
+    y = rng.choice(3, 40_000, p=[0.43, 0.43, 0.14])
+    X = rng.normal(centres[y])
+    X[y == 2, 1] -= np.linspace(0, 10, len(X))[y == 2]
+    X[::10] = rng.uniform(-14, 14, X[::10].shape)
+    assert born(model.process(X).events) == ["NP-1"]
+
+
+def test_an_absent_class_takes_close_rows_although_a_pattern_is_nearer():
+    rng = np.random.default_rng(0)
+    X, y = gaussians(rng, np.array([[0, 0], [0, -60]]), 4000)
+    X[:, 0] += rng.uniform(-30, 30, len(X))
+    model = Adaptive().fit(X[:2000], y[:2000])
+    X[::4] = rng.normal([0, 8], 1, X[::4].shape)
+    assert born(model.process(X[2000:]).events) == ["NP-1"]
+    X[y == "0"] = rng.normal([10, 8], 1, X[y == "0"].shape)
+    assert not born(model.process(X).events)
+    assert model.predict([[0, 8], [10, 8]]).tolist() == ["NP-1", "0"]
+
+
+def test_a_class_is_told_by_a_few_directions_among_many_of_noise():
+    rng = np.random.default_rng(0)
+    signal = np.linalg.qr(rng.normal(size=(300, 8)))[0].T * 10
+    model = Adaptive().fit(*gaussians(rng, signal, 2000))
+    between = gaussians(rng, (signal[:1] - signal[1:2]) * 0.7, 500)[0]
+    assert np.mean(model.predict(between) == "unknown") > 0.6
+
+
 def test_noise_between_the_modes_of_a_class_stays_unknown():
     rng = np.random.default_rng(0)
     X, mode = gaussians(rng, rng.uniform(0, 100, (16, 3)), 3000)
