@@ -137,6 +137,21 @@ def test_a_class_leaves_no_name_in_its_track():
     assert set(model.predict(np.outer(range(65), [-1, 0]))) == {"unknown"}
 
 
+@pytest.mark.parametrize(("along", "across"), [(20, 0), (0, 40)])
+def test_a_class_has_all_its_ground_again_after_a_slow_excursion(along, across):
+    rng = np.random.default_rng(0)
+
+    def usual(rows):
+        return np.outer(rng.uniform(0, 20, rows), [1, 1]) + rng.normal(size=(rows, 2))
+
+    model = Adaptive().fit(usual(3000))
+    path = np.linspace(0, [along + across, along - across], 20_000)
+    model.process(path + rng.normal(size=path.shape))
+    result = model.process(usual(2000))
+    assert not born(result.events)
+    assert np.mean(result.labels[100:] == "normal") > 0.97
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_pattern_that_drifts_slowly_through_noise_keeps_its_name(seed):
     rng = np.random.default_rng(seed)

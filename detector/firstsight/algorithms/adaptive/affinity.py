@@ -5,7 +5,7 @@ import numpy as np
 from firstsight.algorithms.adaptive.constants import INSIDE, JUMP, MARGIN, OVERDUE
 from firstsight.algorithms.adaptive.records import AdaptiveSettings, State
 from firstsight.engine import NO_LABEL, Clusters
-from firstsight.numeric.distance import pairwise, to_lanes
+from firstsight.numeric.distance import nearest, pairwise, to_lanes
 from firstsight.numeric.kernel import Indices, Mask, Points
 
 
@@ -29,10 +29,18 @@ def label_of(
 
     # A class that is absent has a claim even if a pattern, perhaps of its own rows, is nearer.
     for among in (np.arange(len(labels)), np.flatnonzero(labels <= codebook.trained)):
-        label = int(np.bincount(labels[among][squares[:, among].argmin(axis=1)]).argmax())
-        if _is_close(state, settings, squares, labels, label) and (
-            label > codebook.trained or (settings.follow_drift and _is_absent(state, label, since))
-        ):
+        if not len(among):  # Labelled rows have given all the trained ground to other classes.
+            break
+        closest = among[squares[:, among].argmin(axis=1)]
+        label = int(np.bincount(labels[closest]).argmax())
+        if not _is_close(state, settings, squares, labels, label):
+            continue
+        if label > codebook.trained:
+            return label
+        witnesses = state.clusters["label"] == label
+        if np.mean(closest >= len(table)) > 0.5:  # It has come home, unless it is still away.
+            witnesses &= _is_away(state, label)
+        if settings.follow_drift and _are_idle(state, witnesses, since):
             return label
     return NO_LABEL
 
@@ -47,12 +55,19 @@ def _is_close(
     # With no other class to measure against, any flood nearby could pass for the only one.
     radii = JUMP if np.isfinite(rivals).all() else INSIDE
     is_near = gaps - limits.variance < radii**2 * limits.spread / settings.sensitivity
-    return 2 * np.count_nonzero(is_near & (MARGIN**2 * gaps < rivals)) > len(squares)
+    return bool(np.mean(is_near & (MARGIN**2 * gaps < rivals)) > 0.5)
 
 
-def _is_absent(state: State, label: int, since: float) -> bool:
-    """Whether a class has had no typical row since a position, and some are overdue."""
+def _is_away(state: State, label: int) -> Mask:
+    """Which micro-clusters are out of reach of all the ground that a class was trained on."""
+    table, homes = state.clusters, state.own.homes
+    homes = homes[table["label"][: len(homes)] == label]
+    squares = nearest(table.centres.astype(np.float32), to_lanes(homes), len(homes))[1]
+    return np.asarray(squares > state.own.thresholds.reach * table["radius"] ** 2)
+
+
+def _are_idle(state: State, which: Mask, since: float) -> bool:
+    """Whether micro-clusters have had no typical row since a position, and some are overdue."""
     table = state.clusters
-    is_own = table["label"] == label
-    since = min(since, state.clock.position - OVERDUE / (table["peak"][is_own].sum() + 1e-9))
-    return not (table["last_typical"][is_own] >= since).any()
+    since = min(since, state.clock.position - OVERDUE / (table["peak"][which].sum() + 1e-9))
+    return not (table["last_typical"][which] >= since).any()

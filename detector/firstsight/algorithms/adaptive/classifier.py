@@ -6,8 +6,8 @@ from firstsight.algorithms.adaptive.constants import RECENT
 from firstsight.algorithms.adaptive.following import (
     AGEING,
     age,
+    carry,
     follow,
-    gather,
     pull,
     shift,
     squared_gap,
@@ -121,7 +121,8 @@ def classify(
         if (position + i + 1) % AGEING == 0:
             age(rows)
             moved = shift(rows, centres, lanes, homes, pulls, measures, totals, position + i)
-            if gather(rows, centres, lanes, totals, trained) or moved:
+            moved |= carry(rows, centres, lanes, homes, reaches, totals, len(pulls), position + i)
+            if moved:
                 last = i + 1
                 measure_many(X, i, last, lanes, size, squares)
                 first, slot = i, 0

@@ -14,6 +14,7 @@ _LONG_AGO = 2**16  # Rows over which a peak of traffic fades.
 _MOMENTUM = 0.15  # A velocity's gain, over the pace squared. Above 0.25 it would overshoot.
 _FRICTION = 0.999  # The share of a velocity that is left after each row.
 _LEADING = 0.8  # With this share of its class's traffic, a micro-cluster takes the others along.
+_CARRIED = 2  # The `has_left` of a micro-cluster that another has taken along.
 _LEAST_PULL = 32  # A part's pull is tested once it has the weight of this many rows.
 
 
@@ -111,21 +112,35 @@ def shift(
 
 
 @kernel
-def gather(rows: Records, centres: Floats, lanes: Points, totals: Floats, trained: int) -> bool:
-    """Take the quiet micro-clusters of a part along with one that has drifted off with its rows.
+def carry(
+    rows: Records, centres: Floats, lanes: Points, homes: Floats, reaches: Points, totals: Floats,
+    parts: int, position: int,
+) -> bool:  # fmt: skip
+    """While one micro-cluster leads a part off its trained ground, it takes the quiet ones along.
 
-    Left in its track, they would give their class's name to the next class that appears there.
+    Left behind, they would give their class's name to the next class that appears there. They go
+    home when it comes back or its rows stop, as after a repair.
     """
-    moved = False
-    for j in range(trained):
-        traffic, total = rows[j]["traffic"], totals[rows[j]["label"]]
-        if rows[j]["has_left"] and traffic > max(_LEADING * total, OVERDUE / RECENT):
-            for k in range(len(rows)):
-                if rows[k]["part"] == rows[j]["part"] and OVERDUE * rows[k]["traffic"] < traffic:
-                    for f in range(centres.shape[1]):
-                        centres[k, f] = centres[j, f]
-                    place(lanes, k, centres[k])
-                    rows[k]["has_left"], moved = k < trained, True
+    leaders, moved = np.zeros(parts, np.int64), False  # From 1.
+    for j in range(len(homes)):
+        cluster = rows[j]
+        is_busy = (position - cluster["last_seen"]) * cluster["traffic"] < OVERDUE
+        leads = is_busy and cluster["traffic"] > _LEADING * totals[cluster["label"]]
+        if leads and cluster["has_left"] and 0 < cluster["part"] < parts:
+            for k in range(len(homes)):
+                if rows[k]["part"] == cluster["part"]:
+                    leads = leads and squared_gap(centres[j], homes[k]) > reaches[k]
+            leaders[cluster["part"]] = j + 1 if leads else 0
+    for k in range(len(homes)):
+        cluster = rows[k]
+        leader = leaders[cluster["part"]] - 1 if 0 < cluster["part"] < parts else -1
+        is_quiet = cluster["traffic"] < (1 - _LEADING) / 2 * totals[cluster["label"]]
+        is_led = leader >= 0 and rows[leader]["label"] == cluster["label"]
+        if is_quiet and (is_led or cluster["has_left"] == _CARRIED):
+            for f in range(centres.shape[1]):
+                centres[k, f] = centres[leader, f] if is_led else homes[k, f]
+            place(lanes, k, centres[k])
+            cluster["has_left"], moved = _CARRIED if is_led else 0, True
     return moved
 
 

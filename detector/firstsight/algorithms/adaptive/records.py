@@ -27,7 +27,7 @@ LAYOUT = engine.layout(
     part="i8",  # From 1, the connected part of a trained class that it moves with. Or else 0.
     share="f8",  # Its share of its class in training.
     last_typical="i8",  # The position of its last row that was nearer than most held-out rows.
-    has_left="i8",  # 1 if it is trained, and has drifted out of reach of where it began.
+    has_left="i8",  # Above 0 if it is trained, and has drifted out of reach of where it began.
 )
 
 

@@ -3,7 +3,7 @@
 No message fits two shapes, so the order in which they are tried cannot change a result.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from firstsight_worker.formats.messages.envelopes import SCOPES
@@ -14,7 +14,7 @@ Path = tuple[str, ...]
 
 class Shape(NamedTuple):
     single: dict[str, Path]  # The path of each value that stands alone, by its name.
-    arrays: dict[Path, Sequence[str]]  # The names of the items of each array, by its path.
+    arrays: Mapping[Path, Sequence[str]]  # The names of the items of each array, by its path.
     absent: list[Path]
     scope: Path = ()  # The envelope that `single` and `arrays` are within.
 
