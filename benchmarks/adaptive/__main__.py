@@ -3,7 +3,7 @@
     python -m benchmarks.adaptive                 # every table, in about half an hour
     python -m benchmarks.adaptive results taught --seeds 1
 
-All but `stationary` and `endurance` need the public streams.
+All but `stationary`, `series` and `endurance` need the public streams.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from firstsight.algorithms.adaptive import groups
 from firstsight_worker.offline.evaluation import Teaching
 
 from benchmarks.adaptive import peers
-from benchmarks.adaptive.streams import SHAPES, Stream, dirtied, false_patterns, read, score
+from benchmarks.adaptive.streams import SERIES, SHAPES, Stream, dirtied, false_patterns, read, score
 from benchmarks.quality import print_row
 
 Streams = dict[str, Stream]
@@ -40,6 +40,7 @@ ABLATIONS: dict[str, dict[str, object]] = {
     "Nothing": {},
     "Compression of heavy tails": {"scaling._LONG_TAIL": 1e30},
     "Damping": {"scaling.DAMPING": 1e9},
+    "Leading directions first": {"scaling._LEAD": 1},
     "Following rows": {"training.PACE": 0},
     "Near copies as one node": {"graph.NEAR_COPY": 0.0},
     "A class's core as old ground": {"training.INSIDE": 0},
@@ -128,6 +129,19 @@ def stationary() -> None:
         print_row([shape, *(f"{patterns} ({unknown:.1%})" for patterns, unknown in found)])
 
 
+def series() -> None:
+    widths = (3, 10, 30)
+    print_header("One class", *(f"{width} features" for width in widths))
+    for name, draw in SERIES.items():
+        cells = []
+        for width in widths:
+            X = draw(np.random.default_rng(width), (203_000, width))
+            result = Adaptive().fit(X[:3000]).process(X[3000:])
+            patterns = sum(event.type == "new" for event in result.events)
+            cells.append(f"{patterns} ({np.mean(result.labels != 'normal'):.1%})")
+        print_row([name, *cells])
+
+
 def endurance() -> None:
     """Five classes wander in 10 dimensions among 10% noise. One is replaced every 5,000 rows."""
     print_header(
@@ -153,7 +167,7 @@ def endurance() -> None:
 
 def main() -> None:
     on_streams = {t.__name__: t for t in (results, unknown, dirty, taught, forest, ablation)}
-    generating = {table.__name__: table for table in (stationary, endurance)}
+    generating = {table.__name__: table for table in (stationary, series, endurance)}
     tables = [*on_streams, *generating]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

@@ -11,6 +11,7 @@ from firstsight.columns import Text
 from firstsight.schema import Feature, Schema
 from firstsight_worker.formats.files import Chunk, Columns, read_stream, read_training
 from firstsight_worker.offline.evaluation import Record, Teaching, run_stream
+from scipy.signal import lfilter
 
 SCORES = ("strict_f1", "plain_f1", "kept", "hidden", "named_f1", "patterns")
 
@@ -21,6 +22,34 @@ SHAPES: dict[str, Callable[[np.random.Generator, tuple[int, int]], np.ndarray]] 
     "Correlated": lambda rng, size: rng.normal(size=size).cumsum(axis=1) / np.sqrt(size[1]),
     "Log-normal": lambda rng, size: rng.lognormal(0, 0.8, size),
     "Student's t, 4 degrees": lambda rng, size: rng.standard_t(4, size),
+}
+
+
+def _wander(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
+    """Each feature has a variance of 1, and forgets where it was in about 30 rows."""
+    kept = np.exp(-1 / 30)
+    shocks = rng.normal(0, np.sqrt(1 - kept**2), (size[0] + 300, size[1]))
+    return lfilter([1], [1, -kept], shocks, axis=0)[300:]
+
+
+def _cycle(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
+    phase = np.arange(size[0]) * 2 * np.pi / 1440
+    waves = np.c_[np.sin(phase), np.cos(phase), np.sin(2 * phase)]
+    return waves @ rng.normal(size=(3, size[1])) + rng.normal(0, 0.1, size)
+
+
+def _switch(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
+    modes = rng.integers(5, size=size[0] // 100 + 1).repeat(100)[: size[0]]
+    return rng.normal(0, 4, (5, size[1]))[modes] + rng.normal(size=size)
+
+
+# Time series of one class.
+SERIES: dict[str, Callable[[np.random.Generator, tuple[int, int]], np.ndarray]] = {
+    "Wandering": _wander,
+    "Wandering, with noise": lambda rng, size: _wander(rng, size) + rng.normal(0, 0.5, size),
+    "Four sources in turn": lambda rng, s: _wander(rng, (s[0] // 4, 4 * s[1])).reshape(s),
+    "A cycle of 1,440 rows": _cycle,
+    "Five modes, 100 rows at a time": _switch,
 }
 
 

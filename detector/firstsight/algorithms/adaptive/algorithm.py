@@ -42,6 +42,7 @@ from firstsight.engine import (
 from firstsight.engine.state import Clock
 from firstsight.errors import InputError
 from firstsight.estimator import Detector
+from firstsight.numeric.distance import WIDTH
 from firstsight.numeric.kernel import Floats, Indices, Points
 from firstsight.storage import Arrays
 
@@ -82,8 +83,8 @@ class AdaptiveAlgorithm(Algorithm[Own]):
             batch = alarm = np.inf
         return classifier.classify(
             points, *state.clusters.buffers, own.velocities, own.homes, own.pulls, own.measures,
-            own.sampler, state.clock.position, learn, self.settings.follow_drift, batch, alarm,
-            *out,
+            own.sampler, own.trail, own.until, state.clock.position, learn,
+            self.settings.follow_drift, batch, alarm, *out,
         )  # fmt: skip
 
     def is_discovery_due(self, state: State) -> bool:
@@ -153,6 +154,8 @@ class AdaptiveAlgorithm(Algorithm[Own]):
             (own.velocities, (len(own.ids), width), np.float32),
             (own.ids, (len(own.ids),), np.int64),
             (own.pulls, (max(len(own.pulls), 1), width + 1), np.float64),
+            (own.trail, (1, width, WIDTH), np.float32),
+            (own.until, (WIDTH,), np.int64),
             (own.reported, (state.codebook.trained,), np.float64),
         )
         return (

@@ -6,7 +6,6 @@ from firstsight.algorithms.adaptive.constants import RECENT
 from firstsight.algorithms.adaptive.following import (
     AGEING,
     age,
-    carry,
     follow,
     pull,
     shift,
@@ -15,6 +14,8 @@ from firstsight.algorithms.adaptive.following import (
 )
 from firstsight.algorithms.adaptive.intake import keeps
 from firstsight.algorithms.adaptive.records import SAMPLER, THRESHOLDS, Thresholds
+from firstsight.algorithms.adaptive.regrouping import regroup
+from firstsight.algorithms.adaptive.series import wanders
 from firstsight.engine import NO_LABEL, PASSED_OVER, Clusters
 from firstsight.numeric.distance import (
     WIDTH,
@@ -59,6 +60,8 @@ def classify(
     pulls: Floats,
     measures: Floats,
     counters: Floats,
+    trail: Points,
+    until: Indices,
     position: int,
     learn: bool,
     follows: bool,
@@ -95,14 +98,20 @@ def classify(
             continue
 
         ratio = squared / cluster["radius"] ** 2
-        if keeps(sampler, is_reached, ratio > thresholds["far"], position + i):
+        is_typical, is_far = ratio < thresholds["doubt"], ratio > thresholds["far"]
+        is_evidence = True
+        if follows and thresholds["step"] > 0:
+            is_home, step = is_typical and owner < trained, thresholds["step"]
+            is_wandering = wanders(X, i, position + i, is_home, step, trail, until, block)
+            is_evidence = is_far or not is_wandering
+        if is_evidence and keeps(sampler, is_reached, is_far, position + i):
             codes[i] = -codes[i]
             sampler["kept"] += 1
         elif not is_reached:
             codes[i] = PASSED_OVER
         if is_reached:
             cluster["last_seen"] = position + i
-        if ratio < thresholds["doubt"]:
+        if is_typical:
             cluster["last_typical"] = position + i
         if is_reached and owner == best:
             cluster["count"] += 1
@@ -121,7 +130,7 @@ def classify(
         if (position + i + 1) % AGEING == 0:
             age(rows)
             moved = shift(rows, centres, lanes, homes, pulls, measures, totals, position + i)
-            moved |= carry(rows, centres, lanes, homes, reaches, totals, len(pulls), position + i)
+            moved |= regroup(rows, centres, lanes, velocities, homes, reaches, totals, position + i)
             if moved:
                 last = i + 1
                 measure_many(X, i, last, lanes, size, squares)

@@ -21,7 +21,7 @@ LOYALTY = 2.5  # That share falls this many times for one name, and rises by its
 SURELY_LINKED = 0.06  # It never rises above this.
 JUMP = 1.4  # A group joins a label within this many class radii,
 MARGIN = 2.0  # if every other trained class is this many times as far.
-CONTRAST = 4.0  # A new pattern is this many times as dense as the unknowns around it,
+CONTRAST = 8.0  # A new pattern is this many times as dense as the unknowns around it,
 WIDEST = 4.0  # and its radius is at most this many times that of a trained class.
 
 # What a labelled row is weighed against.

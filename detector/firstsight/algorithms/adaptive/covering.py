@@ -17,15 +17,16 @@ _TRIMMED = 0.98  # Held-out distances are capped at this quantile, so that outli
 _PARSIMONY = 1.2  # At 1, splitting a Gaussian blob would almost break even.
 
 
-def count_for(rows: Points, most: int, rng: np.random.Generator) -> int:
+def count_for(rows: Points, lots: Indices, most: int, rng: np.random.Generator) -> int:
     """How many micro-clusters describe held-out rows of one class most briefly.
 
     A row's description says which micro-cluster it is in, and where in it. So a round blob gets
     one micro-cluster, which follows drift best, and a shape gets as many as its rows can support.
+    It holds out a third of the `lots` that the rows are in.
     """
     if most == 1:
         return 1
-    held, fitted = rows[: len(rows) // 3], rows[len(rows) // 3 :]
+    held, fitted = rows[lots % 3 == 1], rows[lots % 3 != 1]
     lengths, k = {}, 1
     width = np.count_nonzero(np.ptp(rows, axis=0) > 1e-6)
     while k not in lengths:

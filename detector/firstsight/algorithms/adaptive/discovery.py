@@ -52,9 +52,13 @@ class Discovery:
         """
         candidates, owners, members = self._is_live.copy(), self._ground.owners, group.members
         if holder is not None:
-            candidates &= self._state.codebook.concepts[self._table["label"]] != group.name
+            is_named = self._state.codebook.concepts[self._table["label"]] == group.name
+            candidates &= ~is_named
             candidates[owners[holder]] = True
             candidates[owners[members][self._ground.names[members] == group.name]] = False
+            rows = self._table["count"] * is_named
+            if 4 * rows[candidates].sum() < rows.sum():  # The holder is only the pattern's track.
+                return group.name
         sums = np.cumsum(self._weights[members])
         sample = members[sums.searchsorted((np.arange(_MEASURED) + 0.5) * sums[-1] / _MEASURED)]
         points = self._view.points[self._ground.members[sample]]

@@ -13,8 +13,6 @@ _SIGNIFICANCE = 8.0  # How far a part's pull must exceed chance, in one dimensio
 _LONG_AGO = 2**16  # Rows over which a peak of traffic fades.
 _MOMENTUM = 0.15  # A velocity's gain, over the pace squared. Above 0.25 it would overshoot.
 _FRICTION = 0.999  # The share of a velocity that is left after each row.
-_LEADING = 0.8  # With this share of its class's traffic, a micro-cluster takes the others along.
-_CARRIED = 2  # The `has_left` of a micro-cluster that another has taken along.
 _LEAST_PULL = 32  # A part's pull is tested once it has the weight of this many rows.
 
 
@@ -95,10 +93,7 @@ def shift(
         if is_drift:
             moved = True
             for j in range(len(rows)):
-                missed = (
-                    (position - rows[j]["last_seen"]) * rows[j]["share"] * totals[rows[j]["label"]]
-                )
-                if rows[j]["part"] == part and missed < OVERDUE:
+                if rows[j]["part"] == part and not is_overdue(rows[j], totals, position):
                     for f in range(width):
                         centres[j, f] += pulls[part, f] / weight
                     place(lanes, j, centres[j])
@@ -111,37 +106,11 @@ def shift(
     return moved
 
 
-@kernel
-def carry(
-    rows: Records, centres: Floats, lanes: Points, homes: Floats, reaches: Points, totals: Floats,
-    parts: int, position: int,
-) -> bool:  # fmt: skip
-    """While one micro-cluster leads a part off its trained ground, it takes the quiet ones along.
-
-    Left behind, they would give their class's name to the next class that appears there. They go
-    home when it comes back or its rows stop, as after a repair.
-    """
-    leaders, moved = np.zeros(parts, np.int64), False  # From 1.
-    for j in range(len(homes)):
-        cluster = rows[j]
-        is_busy = (position - cluster["last_seen"]) * cluster["traffic"] < OVERDUE
-        leads = is_busy and cluster["traffic"] > _LEADING * totals[cluster["label"]]
-        if leads and cluster["has_left"] and 0 < cluster["part"] < parts:
-            for k in range(len(homes)):
-                if rows[k]["part"] == cluster["part"]:
-                    leads = leads and squared_gap(centres[j], homes[k]) > reaches[k]
-            leaders[cluster["part"]] = j + 1 if leads else 0
-    for k in range(len(homes)):
-        cluster = rows[k]
-        leader = leaders[cluster["part"]] - 1 if 0 < cluster["part"] < parts else -1
-        is_quiet = cluster["traffic"] < (1 - _LEADING) / 2 * totals[cluster["label"]]
-        is_led = leader >= 0 and rows[leader]["label"] == cluster["label"]
-        if is_quiet and (is_led or cluster["has_left"] == _CARRIED):
-            for f in range(centres.shape[1]):
-                centres[k, f] = centres[leader, f] if is_led else homes[k, f]
-            place(lanes, k, centres[k])
-            cluster["has_left"], moved = _CARRIED if is_led else 0, True
-    return moved
+@inlined
+def is_overdue(cluster: Records, totals: Floats, position: int) -> bool:
+    """Whether a micro-cluster has missed many rows, by its share of its class in training."""
+    missed = (position - cluster["last_seen"]) * cluster["share"] * totals[cluster["label"]]
+    return bool(missed >= OVERDUE)
 
 
 @kernel

@@ -1,5 +1,7 @@
 """Telling a class from noise, which also lies where training had no rows."""
 
+from functools import cached_property
+
 import numpy as np
 
 from firstsight.algorithms.adaptive.constants import CONTRAST, WIDEST
@@ -63,6 +65,15 @@ class Noise:
             return np.zeros_like(is_dense)
         return is_dense & (added["count"] >= SMALLEST)
 
+    @cached_property
+    def _unknown(self) -> Floats:
+        """The rows in each node of the graph that is out of reach, on new ground or not."""
+        view, limits = self._view, self._limits
+        is_unknown = self._state.memory.scores[view.rows] ** 2 > limits.reach * limits.variance
+        is_unknown &= view.rows >= 0
+        is_unknown[self._ground.members] = self._ground.labels == NO_LABEL
+        return np.where(is_unknown, view.graph.records["count"], 0)
+
     def _stands_out(self, members: Indices) -> bool:
         """Whether rows are not too wide for a class, and denser than the unknowns around them."""
         ground, limits, counts = self._ground, self._limits, self._counts[members]
@@ -71,8 +82,9 @@ class Noise:
         variance = np.average(np.square(points - centre).sum(axis=1), weights=counts)
         if variance > WIDEST**2 * limits.class_variance:
             return False
-        is_outside = ground.labels == NO_LABEL
-        is_outside[members] = False
-        squares = np.square(self._view.points[ground.members[is_outside]] - centre).sum(axis=1)
-        around = self._counts[is_outside][squares < 4 * max(2 * variance, limits.variance)].sum()
+        outside = self._unknown.copy()
+        outside[ground.members[members]] = 0
+        (nodes,) = outside.nonzero()
+        squares = np.square(self._view.points[nodes] - centre).sum(axis=1)
+        around = outside[nodes][squares < 4 * max(2 * variance, limits.variance)].sum()
         return bool(counts.sum() >= self._least + CONTRAST * around / (self._volume - 1))

@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from firstsight import engine
 from firstsight.algorithms.adaptive.constants import NEIGHBOURS
+from firstsight.numeric.distance import WIDTH
 from firstsight.numeric.kernel import Floats, Indices, Points, Records
 
 
@@ -43,6 +44,7 @@ class Thresholds(NamedTuple):
     extent: float  # The variance of the centres in a connected part of a class.
     class_variance: float  # The variance of the rows of a whole class.
     pace: float  # The share of the way to a row that a lone, busy micro-cluster moves.
+    step: float = 0  # In a time series, the longest squared step from one row to the next.
 
     @property
     def deviation_squared(self) -> float:
@@ -121,6 +123,9 @@ class Own:
     ids: Indices
     pulls: Floats  # For each part: its rows' offsets from their centres, summed, and their weight.
     reported: Floats  # Each trained class's drift when it was last reported, or 0.
+    # In a time series, the last rows as lanes, and until when each one's class may wander.
+    trail: Points
+    until: Indices
     # The fields of the `Graph`.
     nodes: Floats
     nearest: Indices
@@ -160,5 +165,7 @@ def start(
         ids=np.arange(len(homes)) + 1,
         pulls=np.zeros((parts + 1, homes.shape[1] + 1)),
         reported=np.zeros(classes),
+        trail=np.zeros((1, homes.shape[1], WIDTH), np.float32),
+        until=np.zeros(WIDTH, np.int64),
         **graph._asdict(),
     )

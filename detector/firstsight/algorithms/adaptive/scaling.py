@@ -14,6 +14,7 @@ from firstsight.schema import UNSEEN, Schema
 
 _LONG_TAIL = 4.5  # Where a tenth of the columns are heavy, so is any that strays this far at all.
 _KNEE = 2.5  # Compression starts at this many usual deviations.
+_LEAD = 2  # The leading directions count up to this many times as much as the rest.
 _ABSURD = 1000  # In ranges of a column.
 _STRAIGHT = 2.0**10  # A knee this many ranges away leaves a column linear.
 _CONSTANT_KNEE = 2.0**-24  # A constant column has no unit to learn, so any change counts about 1.
@@ -176,7 +177,7 @@ def _shape(
     gains = np.sqrt((DAMPING + squares[0] / mean) / (DAMPING + squares / mean))
     if others := len(basis) - len(squares):
         rest = (np.square(residuals).sum() - squares.sum()) / others
-        gains *= 2 / (1 + np.clip(rest / mean, 0, 1))
+        gains *= _LEAD / (1 + (_LEAD - 1) * np.clip(rest / mean, 0, 1))
     spare = (0, WIDTH - len(gains))
     return np.pad(basis @ turn, ((0, 0), spare)), np.pad(gains, spare, constant_values=1)
 

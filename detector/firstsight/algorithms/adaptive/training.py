@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstsight.algorithms.adaptive import cleaning, covering, graph, records
+from firstsight.algorithms.adaptive import cleaning, covering, graph, records, series
 from firstsight.algorithms.adaptive.classifier import judge
 from firstsight.algorithms.adaptive.constants import (
     CLUSTERS,
@@ -24,7 +24,7 @@ from firstsight.numeric.kmeans import kmeans, members_of, moments, renumber
 from firstsight.report import Glitch, Mixup, SuspectLabel, TrainingReport
 from firstsight.schema import Schema
 
-_FOLDS = 5
+_FOLDS, _LOTS = 5, 15
 _CAUTION = 1.25  # The rate of unknowns is aimed this many standard errors under its limit.
 _JITTER = 3  # The reach, squared, is widened by this many times the pace.
 _FARTHEST = 9  # `far` is at most this many times `reach`.
@@ -61,13 +61,17 @@ def train(training: TrainingSet, sensitivity: float, rng: np.random.Generator) -
     # Each class's weight undoes the balancing of the sample.
     weight_of = np.bincount(y) / np.maximum(np.bincount(classes, minlength=y.max() + 1), 1)
     weights = weight_of[classes]
-    counts = _cluster_counts(scaling.apply(rows), classes, rng)
+    step = series.longest_step(X, y, scaling, rng)
+    # In a series, a row that is held out alone leaves near copies behind.
+    lots = _lots(sample if step else np.arange(len(sample)), classes)
+    counts = _cluster_counts(scaling.apply(rows), classes, lots, rng)
     cover = _cover(rows, classes, counts, schema, rng)
-    held = _hold_out(rows, classes, counts, schema, rng)
+    held = _hold_out(rows, classes, lots, counts, schema, rng)
     points = cover.scaling.apply(rows)
     usual = ~_tiny(classes)
     limits = _limits(held.scores[usual], weights[usual], sensitivity)
     thresholds = _thresholds(cover, points[usual], classes[usual], *limits, sensitivity)
+    thresholds = thresholds._replace(step=step)
 
     table = cover.clusters
     table["support"][:] = np.minimum(table["count"] / covering.SMALLEST, TRAINED_SUPPORT)
@@ -99,13 +103,24 @@ def _tiny(classes: Indices) -> Mask:
     return is_tiny if is_tiny.mean() < 0.5 else np.zeros_like(is_tiny)
 
 
-def _cluster_counts(points: Points, classes: Indices, rng: np.random.Generator) -> Indices:
+def _lots(order: Indices, classes: Indices) -> Indices:
+    """Cut each class, in this order, into lots of rows that are held out together."""
+    lots = np.empty(len(order), np.int64)
+    for own in members_of(classes):
+        lots[own] = order[own].argsort().argsort() * min(_LOTS, len(own)) // max(len(own), 1)
+    return lots
+
+
+def _cluster_counts(
+    points: Points, classes: Indices, lots: Indices, rng: np.random.Generator
+) -> Indices:
     """How many micro-clusters each class gets."""
     sizes = np.bincount(classes)
     room = np.minimum(sizes // covering.SMALLEST, CLUSTERS * sizes**0.5 / np.sqrt(sizes).sum())
     most = np.maximum(room, 1).astype(np.int64).tolist()
+    members = enumerate(members_of(classes))
     return np.array(
-        [covering.count_for(points[own], most[c], rng) for c, own in enumerate(members_of(classes))]
+        [covering.count_for(points[own], lots[own], most[c], rng) for c, own in members]
     )
 
 
@@ -146,12 +161,12 @@ def _dimension(residuals: Floats) -> float:
 
 
 def _hold_out(
-    rows: Floats, classes: Indices, counts: Indices, schema: Schema, rng: np.random.Generator
-) -> _HeldOut:
+    rows: Floats, classes: Indices, lots: Indices, counts: Indices, schema: Schema,
+    rng: np.random.Generator,
+) -> _HeldOut:  # fmt: skip
     """Cross-validate all of training, the scaling included."""
     held = _HeldOut(np.ones(len(rows)), classes.copy())
-    folds = np.empty(len(rows), np.int64)
-    folds[np.argsort(classes, kind="stable")] = np.arange(len(rows)) % _FOLDS
+    folds = (lots + classes) % _FOLDS
     folds[np.bincount(classes)[classes] == 1] = -1  # A class's only row tells nothing if left out.
     for fold in np.unique(folds[folds >= 0]).tolist():
         out = folds == fold
