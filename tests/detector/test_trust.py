@@ -195,3 +195,23 @@ def test_the_demo_needs_no_labels():
     labels = Adaptive().fit(demo.X[:3000]).process(demo.X).labels
     confusion.add(truth.tolist(), labels.tolist())
     assert confusion.strict(["normal"]).strict_f1 > 0.95
+
+
+def test_a_glitch_in_a_column_that_is_nearly_constant_is_left_out():
+    train, y = blobs(("ab", 2000), seed=99)
+    rare = np.zeros(len(train))
+    rare[:2] = 1, 99_999
+    model = Adaptive().fit(np.c_[train, rare], y)
+    assert [glitch.row for glitch in model.training_report.glitches] == [1]
+    X, _ = blobs(("abc", 900))
+    assert "NP-1" in model.process(np.c_[X, np.zeros(len(X))]).labels
+
+
+def test_wrong_labels_that_fall_to_small_classes_are_found():
+    rng = np.random.default_rng(0)
+    y = np.r_[np.zeros(30_000, int), np.arange(1, 13).repeat(300)]
+    X = rng.normal(np.outer(12 * y, [1, 1, 1]))
+    y[:180] = rng.integers(1, 13, 180)
+    suspects = {suspect.row for suspect in Adaptive().fit(X, y).training_report.suspect_labels}
+    assert len(suspects) > 170
+    assert suspects <= set(range(180))
