@@ -14,7 +14,7 @@ x-health: &health
 
 services:
   kafka:
-    image: apache/kafka:4.1.1
+    image: apache/kafka:4.4.0
     hostname: kafka
     scale: ${LOCAL_KAFKA:-1}
     ports: ["127.0.0.1:${KAFKA_PORT:-9092}:9092"]

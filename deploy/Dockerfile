@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t firstsight:0.2.0 .
-FROM python:3.11.14-slim-bookworm AS base
+FROM python:3.14.8-slim-bookworm AS base
 ENV PATH=/opt/firstsight/bin:$PATH NUMBA_CACHE_DIR=/var/cache/firstsight
 
 # numba uses a cached kernel only on the processor it was compiled for. Naming a family of

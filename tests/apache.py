@@ -50,8 +50,8 @@ def jars(version=VERSION, pom=ROOT / "tests/kafka.pom.xml"):
     if not shutil.which("java"):
         raise Unavailable("there is no Java")
     said = subprocess.run(["java", "-version"], capture_output=True, text=True).stderr
-    if not (found := re.search(r'version "(\d+)', said)) or int(found[1]) < 17:
-        raise Unavailable("there is no Java 17 or later")
+    if not (found := re.search(r'version "(\d+)', said)) or int(found[1]) < 25:
+        raise Unavailable("there is no Java 25 or later")
     folder = ROOT / ".venv/jars" / f"{pom.name.partition('.')[0]}-{version}"
     if not folder.exists():
         _fetch(pom, version, folder)

@@ -99,7 +99,7 @@ class Embedded(Broker):
 def docker_answers():
     try:
         return subprocess.run(["docker", "info"], capture_output=True, timeout=20).returncode == 0
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return False
 
 

@@ -2,14 +2,11 @@
 
 from collections.abc import Mapping
 from string import ascii_uppercase
-from typing import TypeVar
 
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
 from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
-
-Panel = TypeVar("Panel", stat.Panel, table.Panel, timeseries.Panel)
 
 SOURCE = models.DataSourceRef("prometheus", "${datasource}")
 
@@ -98,5 +95,7 @@ def console_link(title: str, path: str) -> dashboard.DashboardLink:
     return link.url("${console:raw}" + path).target_blank(True)
 
 
-def _panel(panel: Panel, title: str, about: str, empty: str) -> Panel:
+def _panel[Panel: (stat.Panel, table.Panel, timeseries.Panel)](
+    panel: Panel, title: str, about: str, empty: str
+) -> Panel:
     return panel.title(title).description(about).datasource(SOURCE).no_value(empty)

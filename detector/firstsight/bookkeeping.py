@@ -105,7 +105,7 @@ def _is_calendar(values: Floats, whole: bool, likely: bool) -> bool:
     if values.max() < _DAYS[0][0]:
         return False
     values = values[values > 0]  # 0 and -1 stand for "never".
-    low, high = values.min(), values.max()
+    low, high = float(values.min()), float(values.max())
     for start, unit in _EPOCHS:
         first, last = low / unit - start, high / unit - start
         if _SECONDS[0] <= first and last <= _SECONDS[1]:

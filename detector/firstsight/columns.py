@@ -91,7 +91,7 @@ class Text:
     declared: bool = False  # its source says that it is categorical, whatever the words look like
 
     @classmethod
-    def of(cls, values: Iterable[object], declared: bool = False) -> "Text":
+    def of(cls, values: Iterable[object], declared: bool = False) -> Text:
         seen: dict[str, int] = {}
         codes = [
             seen.setdefault(value if type(value) is str else category_name(value), len(seen))
@@ -104,7 +104,7 @@ class Text:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Any) -> "Text":
+    def __getitem__(self, rows: Any) -> Text:
         return Text(self.words, self.codes[rows], self.declared)
 
     def tolist(self) -> list[str]:
@@ -208,7 +208,7 @@ def _stacked(column: Any) -> Floats | None:
         return None
     try:
         table = np.array(list(np.asarray(column)), np.float64)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
     return table if table.ndim == 2 else None
 

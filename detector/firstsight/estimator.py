@@ -12,16 +12,16 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from firstsight.engine import teaching
+from firstsight.engine import Settings, teaching
 from firstsight.label_types import column, typed
 from firstsight.labels import class_names
-from firstsight.model import Model, SettingsType, locked
+from firstsight.model import Model, locked
 from firstsight.numeric.kernel import Floats, Records
 
 WARM_UP_ROWS = 200  # An untrained detector trains on the first this many that `learn_one` gets.
 
 
-class Detector(Model[SettingsType]):
+class Detector[SettingsType: Settings](Model[SettingsType]):
     """Classifies a stream, and discovers patterns among the rows that it cannot explain.
 
     Settings are keyword arguments, whose values are checked by `fit`. `executor` runs discovery.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from functools import wraps
 from os import PathLike
-from typing import Any, ClassVar, Concatenate, Generic, ParamSpec, Self, TypeVar, cast
+from typing import Any, ClassVar, Concatenate, Self, cast
 
 import msgspec
 import numpy as np
@@ -40,13 +40,8 @@ from firstsight.schema import Schema, in_range
 
 ONE_CLASS = "normal"  # The class of rows that came with no labels.
 
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
-AnyModel = TypeVar("AnyModel", bound="Model[Any]")
-SettingsType = TypeVar("SettingsType", bound=Settings)
 
-
-def locked(
+def locked[AnyModel: Model[Any], **Arguments, Returned](
     method: Callable[Concatenate[AnyModel, Arguments], Returned],
 ) -> Callable[Concatenate[AnyModel, Arguments], Returned]:
     """Let one thread at a time use a detector."""
@@ -59,7 +54,7 @@ def locked(
     return guarded
 
 
-class Model(Generic[SettingsType]):
+class Model[SettingsType: Settings]:
     """An engine, the settings that it is trained with, and a lock around both.
 
     The methods that end in `_encoded` take rows as `schema.encode` gives them, and know classes by
@@ -127,7 +122,7 @@ class Model(Generic[SettingsType]):
         return self._report
 
     @locked
-    def inherit(self, old: "Model[Any]") -> list[str]:
+    def inherit(self, old: Model[Any]) -> list[str]:
         """Take over an older model's named patterns and taught rows. Returns notes on them."""
         old = copy.deepcopy(old)
         old.settle()
@@ -164,7 +159,7 @@ class Model(Generic[SettingsType]):
     @locked
     def explain_encoded(self, X: Floats) -> list[Explanation]:
         describer, columns = Describer(self.state, self.space), self.engine.judge(X)
-        return list(map(describer.row, X, *(values.tolist() for values in columns)))
+        return list(map(describer.row, X, *(values.tolist() for values in columns), strict=True))
 
     def _typed(self, labels: Records, codes: Indices) -> Records:
         """`labels[codes]`, in the type that `fit` was given."""
@@ -254,7 +249,7 @@ class Model(Generic[SettingsType]):
         return self.engine.reviewed()
 
     @locked
-    def absorb(self, other: "Model[Any]") -> list[Event]:
+    def absorb(self, other: Model[Any]) -> list[Event]:
         """Take in all that another shard has learned, to replace it."""
         sharing.absorb(self.engine, other.engine)
         return self.engine.reviewed()

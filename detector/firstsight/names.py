@@ -115,7 +115,7 @@ class Names(msgspec.Struct, dict=True):
                     mark = fingerprint(event.centre)
                 self._report(pattern, mark, event.shard, Report(event.order, activity))
 
-    def update(self, other: "Names") -> None:
+    def update(self, other: Names) -> None:
         """Take in all that another reader has folded."""
         self.serial = max(self.serial, other.serial)
         for shard, start in other.starts.items():

@@ -102,7 +102,7 @@ class Confusion(msgspec.Struct):
         return type(self)(cells, self.rows, self.retired)
 
     @classmethod
-    def pooled(cls, parts: Iterable["Confusion"]) -> Self:
+    def pooled(cls, parts: Iterable[Confusion]) -> Self:
         """The sum of several, such as one per partition."""
         total = cls()
         for part in parts:

@@ -18,7 +18,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -31,7 +31,6 @@ _PREFIX = struct.Struct("<10sH32s")
 _LENGTH = struct.Struct("<I")
 
 Arrays = dict[str, np.ndarray]
-Meta = TypeVar("Meta")
 
 
 class _Entry(msgspec.Struct, array_like=True):
@@ -52,7 +51,7 @@ def pack(meta: object, arrays: Mapping[str, np.ndarray]) -> bytes:
     return _PREFIX.pack(_MAGIC, VERSION, hashlib.sha256(body).digest()) + body
 
 
-def unpack(data: bytes, meta: type[Meta]) -> tuple[Meta, Arrays]:
+def unpack[Meta](data: bytes, meta: type[Meta]) -> tuple[Meta, Arrays]:
     """Read what `pack` wrote. An error's message goes on from the name of the file."""
     if not data.startswith(_MAGIC):
         raise InputError("is not a Firstsight model; `firstsight train` makes one")

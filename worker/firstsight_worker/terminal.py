@@ -16,14 +16,14 @@ def plain(text: object) -> str:
 
 
 @cache
-def console(stderr: bool = True) -> "Console":
+def console(stderr: bool = True) -> Console:
     """A console that reads no markup or emoji codes in strings. Style with `rich.text.Text`."""
     from rich.console import Console
 
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def progress() -> "Progress":
+def progress() -> Progress:
     """A bar that shows on a terminal only, and leaves no trace. Its total may be unknown."""
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 

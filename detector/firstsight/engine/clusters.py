@@ -41,7 +41,7 @@ class Clusters:
         return cls(rows, centres)
 
     @classmethod
-    def join(cls, *tables: "Clusters") -> Self:
+    def join(cls, *tables: Clusters) -> Self:
         rows = np.concatenate([table.rows for table in tables], dtype=tables[0].rows.dtype)
         return cls(rows, np.concatenate([table.centres for table in tables]))
 

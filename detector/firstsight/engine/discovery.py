@@ -7,7 +7,7 @@ so how long the job takes changes nothing but the waiting.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -20,8 +20,6 @@ from firstsight.engine.state import State
 from firstsight.events import Event, EventType, fingerprint
 from firstsight.names import kind_of, minted
 from firstsight.numeric.kernel import Indices
-
-Own = TypeVar("Own")
 
 _NONE = np.empty(0, np.int64)
 
@@ -75,7 +73,7 @@ class Findings:
         )
 
 
-class Draft(Generic[Own]):
+class Draft[Own]:
     """What a discovery rule reads, and where it writes down what it finds.
 
     `state` is a private copy. Only `new_pattern` changes it; other edits are recorded.

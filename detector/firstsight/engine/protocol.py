@@ -6,7 +6,7 @@ The engine copies, saves and restores both.
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from firstsight.numeric.scaling import Scaling
 from firstsight.report import TrainingReport
 from firstsight.schema import Schema
 from firstsight.storage import Arrays
-
-Own = TypeVar("Own")
 
 PASSED_OVER = -(2**62)  # The code that `classify` gives an unknown row that is not to be kept.
 
@@ -55,7 +53,7 @@ class TrainingSet(NamedTuple):
 
 
 @dataclass
-class Fitted(Generic[Own]):
+class Fitted[Own]:
     scaling: Scaling
     clusters: Clusters
     own: Own
@@ -82,7 +80,7 @@ class Lesson(NamedTuple):
     previous: Indices  # The class that an equal row was taught before, or `NO_LABEL`.
 
 
-class Algorithm(Protocol[Own]):
+class Algorithm[Own](Protocol):
     """Four methods make an algorithm. The rest have defaults, which a subclass inherits."""
 
     layout: ClassVar[np.dtype[Any]]
@@ -145,7 +143,7 @@ class Algorithm(Protocol[Own]):
 
 
 @runtime_checkable
-class Teachable(Protocol[Own]):
+class Teachable[Own](Protocol):
     """An algorithm that learns from the true labels of rows."""
 
     def learn(self, state: State[Own], lesson: Lesson) -> None:

@@ -63,7 +63,7 @@ class Space:
         try:
             model_id, arrays = storage.unpack(summary, str)
             return self.clusters(arrays) if model_id == self.model_id else None
-        except (InputError, KeyError):
+        except InputError, KeyError:
             return None
 
     def clusters(self, arrays: storage.Arrays) -> Clusters:

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -15,8 +15,6 @@ from firstsight.engine.taught import TaughtRows
 from firstsight.events import Event, EventType
 from firstsight.names import Names, rank
 from firstsight.numeric.kernel import Indices, Mask
-
-Own = TypeVar("Own")
 
 MAX_CITED = 10_000  # Rows that one event names.
 
@@ -49,7 +47,7 @@ class Clock(msgspec.Struct):
 
 
 @dataclass
-class State(Generic[Own]):
+class State[Own]:
     clusters: Clusters  # The micro-clusters that classify.
     sleepers: Clusters  # The micro-clusters that only discovery consults.
     memory: Memory

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -16,12 +16,11 @@ Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Records = NDArray[Any]  # A structured array.
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, cache on disk, and run without the GIL.
 
     Fast-math stays off: it would let rounding, and so decisions, differ between processors.
@@ -31,6 +30,6 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile into each calling kernel: for small helpers that run once a row."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))

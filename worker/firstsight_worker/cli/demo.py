@@ -86,14 +86,14 @@ def demo(
 class _Stream:
     """A file that is read through once at the start, so that a bad row is named at once."""
 
-    def __init__(self, path: Path, columns: "Columns", schema: "Schema") -> None:
+    def __init__(self, path: Path, columns: Columns, schema: Schema) -> None:
         self.path, self._columns, self._schema = path, columns, schema
         self.rows, self._skipped = 0, set[int]()
         for chunk in self.chunks():
             self.rows += len(chunk.X)
             self._skipped.update(chunk.skipped)
 
-    def chunks(self) -> Iterator["Chunk"]:
+    def chunks(self) -> Iterator[Chunk]:
         from firstsight_worker.formats.files import read_stream
 
         return read_stream(self.path, self._schema, self._columns)
@@ -108,12 +108,12 @@ class _Stream:
             start += len(batch)
 
 
-def _through_kafka(record: "Record", stream: _Stream, rate: float | None) -> None:
+def _through_kafka(record: Record, stream: _Stream, rate: float | None) -> None:
     from firstsight.labels import UNKNOWN
 
     from firstsight_worker.demo import Demo
 
-    def on_event(event: "Event") -> None:
+    def on_event(event: Event) -> None:
         record.note([event])
         _announce(event)
 
@@ -132,7 +132,7 @@ def _through_kafka(record: "Record", stream: _Stream, rate: float | None) -> Non
         record.model = kafka.finish()
 
 
-def _explore(model: "Detector[Any]", stream: _Stream, rate: float | None, port: int) -> None:
+def _explore(model: Detector[Any], stream: _Stream, rate: float | None, port: int) -> None:
     """The stream's last rows are sent over and over, so that a name shows in new decisions."""
     from firstsight_worker.console.guards import Access
     from firstsight_worker.console.server import serving
@@ -160,12 +160,12 @@ def _explore(model: "Detector[Any]", stream: _Stream, rate: float | None, port: 
             time.sleep(1 / 5)
 
 
-def _announce(event: "Event") -> None:
+def _announce(event: Event) -> None:
     if news := _news(event):
         console().print(plain(f"row {event.position:>9,}  {event.pattern} {news}"), soft_wrap=True)
 
 
-def _news(event: "Event") -> str | None:
+def _news(event: Event) -> str | None:
     from firstsight_worker.display.wording import differences
 
     match event.type:

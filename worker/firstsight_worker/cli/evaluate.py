@@ -120,7 +120,7 @@ def evaluate(
     present(records, dataset or file.name, as_json, report)
 
 
-def _tracked(chunks: Iterable["Chunk"], bar: "Progress") -> Iterator["Chunk"]:
+def _tracked(chunks: Iterable[Chunk], bar: Progress) -> Iterator[Chunk]:
     task, rows = bar.add_task("Deciding", total=None), 0
     skipped, first = 0, 0
     for chunk in chunks:

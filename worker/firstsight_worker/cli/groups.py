@@ -119,7 +119,7 @@ class File:
         str | None, Option(metavar="NAME", help="Any that Python knows, such as cp1252.")
     ] = None
 
-    def columns(self) -> "Columns":
+    def columns(self) -> Columns:
         from firstsight_worker.formats.files import Columns
 
         given = {field.name: getattr(self, field.name, None) for field in fields(Columns)}
@@ -152,7 +152,7 @@ class TrainingFile(StreamFile):
         bool, Option("--one-class", help="Train without labels: every row is of the class normal.")
     ] = False
 
-    def read(self, path: Path) -> "Training":
+    def read(self, path: Path) -> Training:
         from firstsight_worker.formats.files import read_training
 
         return read_training(

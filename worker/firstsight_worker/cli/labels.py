@@ -89,7 +89,7 @@ def unmerge(
     _send_one(kafka, Unmerge(pattern_name(pattern)), wait)
 
 
-def _send_one(kafka: groups.Kafka, message: "ControlMessage", wait: float) -> None:
+def _send_one(kafka: groups.Kafka, message: ControlMessage, wait: float) -> None:
     from firstsight import InputError
 
     from firstsight_worker.cli.fleet import connected
@@ -134,7 +134,7 @@ def _send_file(kafka: groups.Kafka, file: Path, reading: groups.File, wait: floa
         raise typer.Exit(1)
 
 
-def _send(fleet: "Fleet", values: list[bytes], wait: float) -> "Receipt":
+def _send(fleet: Fleet, values: list[bytes], wait: float) -> Receipt:
     from firstsight_worker.runtime.receipts import send
 
     return send(fleet.connection, fleet.topics, values, 0 if fleet.has_no_worker() else wait)

@@ -123,11 +123,11 @@ def run(
 
 def _warm_up(
     messages: int,
-    registry: "Registry | None",
+    registry: Registry | None,
     label_field: str,
     id_field: str,
     features_field: str,
-) -> "WarmUp":
+) -> WarmUp:
     from firstsight_worker.formats.files import Columns, infer_training
     from firstsight_worker.runtime.config import WarmUp
 

@@ -76,7 +76,7 @@ def _from_topic(
     topic: str,
     messages: int,
     reading: groups.TrainingFile,
-) -> tuple["Training", list[str]]:
+) -> tuple[Training, list[str]]:
     """The rows, and each message's place as PARTITION:OFFSET."""
     from firstsight import InputError
 

@@ -28,7 +28,7 @@ class Example(msgspec.Struct):
     other: dict[str, Any]
 
     @classmethod
-    def of(cls, original: Original, schema: Schema) -> "Example":
+    def of(cls, original: Original, schema: Schema) -> Example:
         fields, time = original.fields(), datetime.fromtimestamp(original.time, UTC)
         features = {} if original.x is None else schema.describe(original.x)
         other = other_fields(fields, schema)

@@ -52,7 +52,7 @@ def extents(connection: Connection, reader: Consumer, topic: str) -> dict[int, r
         return [each.offset for each in found]
 
     firsts, ends = ask_leaders(reader, topic, lambda: (ask(OFFSET_BEGINNING), ask(OFFSET_END)))
-    return dict(enumerate(map(range, firsts, ends)))
+    return dict(enumerate(map(range, firsts, ends, strict=True)))
 
 
 def seconds(milliseconds: int) -> float:

@@ -140,7 +140,7 @@ def _decisions(message: Message) -> list[Decision]:
     """A message's decisions, or none if it is not one of ours."""
     try:
         rows = msgspec.convert(read_decisions(message.value() or b""), list[Decision])
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return []
     time = seconds(message.timestamp()[1])
     for row in rows:

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
@@ -13,8 +13,6 @@ from firstsight.errors import InputError
 from firstsight_worker.kafka import tokens
 from firstsight_worker.kafka.errors import patiently
 from firstsight_worker.logs import Stop, log
-
-Client = TypeVar("Client")
 
 CONNECT_SECONDS = (0.25, 0.75, 2.0, 5.0)  # Short at first, so a wrong password is not retried long.
 REQUEST_SECONDS = 10.0
@@ -122,7 +120,7 @@ class Connection:
             defaults["session.timeout.ms"] = 45_000 if instance_id else 20_000
         return self._make(Consumer, defaults, fixed)
 
-    def _make(
+    def _make[Client](
         self,
         kind: Callable[[dict[str, Any]], Client],
         defaults: Mapping[str, object],

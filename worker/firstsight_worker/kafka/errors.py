@@ -2,13 +2,10 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 
 from firstsight_worker.logs import Stop
-
-Answer = TypeVar("Answer")
 
 PATIENCE_SECONDS = 30.0  # Longer than a cluster takes to replace a leader that hangs.
 
@@ -59,7 +56,7 @@ def is_passing(error: KafkaError) -> bool:
     return error.code() in _PASSING
 
 
-def patiently(request: Callable[[], Answer], topic: str | None = None) -> Answer:
+def patiently[Answer](request: Callable[[], Answer], topic: str | None = None) -> Answer:
     """Repeat a request for as long as a change of leader can explain its failure."""
     deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.01
     while True:

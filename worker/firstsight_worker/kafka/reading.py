@@ -8,7 +8,6 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from firstsight_worker.kafka import errors
 from firstsight_worker.kafka.connection import TRY_SECONDS
-from firstsight_worker.kafka.errors import Answer
 
 
 def read_to_end(
@@ -18,7 +17,7 @@ def read_to_end(
     start: int = 0,
     check: Callable[[], None] | None = None,
     live: bool = True,
-) -> Generator[Message, None, None]:
+) -> Generator[Message]:
     """Every committed record, or if others may be writing (`live`), those from before this call."""
     spans = {}
     for partition in partitions:
@@ -33,7 +32,7 @@ def read_spans(
     topic: str,
     spans: Mapping[int, range],
     check: Callable[[], None] | None = None,
-) -> Generator[Message, None, None]:
+) -> Generator[Message]:
     """The committed records at these offsets of each partition, which are all read at once.
 
     Transaction markers and compaction leave gaps in offsets, so a span's last offset may never
@@ -91,7 +90,7 @@ def bounds(reader: Consumer, topic: str, partition: int) -> tuple[int, int]:
     return ask_leaders(reader, topic, ask)
 
 
-def ask_leaders(reader: Consumer, topic: str, request: Callable[[], Answer]) -> Answer:
+def ask_leaders[Answer](reader: Consumer, topic: str, request: Callable[[], Answer]) -> Answer:
     """Repeat a request to a topic's leaders, looking them up again after each failure."""
 
     def attempt() -> Answer:

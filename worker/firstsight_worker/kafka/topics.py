@@ -55,7 +55,7 @@ class Topics:
     state: str
 
     @classmethod
-    def named(cls, name: str, **chosen: str | None) -> "Topics":
+    def named(cls, name: str, **chosen: str | None) -> Topics:
         topics = {role: chosen.get(role) or f"{name}.{role}" for role in get_args(Role)}
         for topic in (name, *topics.values()):
             if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):

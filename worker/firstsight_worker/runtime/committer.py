@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from typing import TypeVar
 
 import msgspec
 
@@ -29,8 +28,6 @@ _LONGEST_TRANSACTION_SECONDS = 5.0
 _SNAPSHOT_ROWS = 5_000_000
 _SNAPSHOT_COMMITS = 1000
 _SNAPSHOT_JOURNAL_BYTES = 8 << 20
-
-Key = TypeVar("Key")
 
 
 class Committer:
@@ -129,5 +126,5 @@ def write_snapshot(shard: Shard, outbox: Outbox) -> int:
     return len(snapshot)
 
 
-def _changes(before: Mapping[Key, int], after: Mapping[Key, int]) -> dict[Key, int]:
+def _changes[Key](before: Mapping[Key, int], after: Mapping[Key, int]) -> dict[Key, int]:
     return {key: value for key, value in after.items() if value != before.get(key)}

@@ -19,7 +19,7 @@ class WarmUp:
     """How to train a model from the topic's first messages."""
 
     messages: int
-    read: Callable[[list[bytes | None]], "Training"]
+    read: Callable[[list[bytes | None]], Training]
 
 
 @dataclass(frozen=True)

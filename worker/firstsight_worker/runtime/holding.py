@@ -153,7 +153,7 @@ def merge_order(partitions: Indices, offsets: Indices, times: Indices) -> Indice
     times = np.clip(times[grouped], 0, 2**_TIME_BITS - 1) | partitions << _TIME_BITS
     times = _no_later_than_any_after(times) & 2**_TIME_BITS - 1
     ties = np.minimum(offsets - offsets.min(), 2**_OFFSET_BITS - 1)
-    return grouped[np.argsort(times << _OFFSET_BITS | ties, kind="stable")]
+    return np.asarray(grouped[np.argsort(times << _OFFSET_BITS | ties, kind="stable")])
 
 
 def _by_partition(partitions: Indices) -> Indices:

@@ -122,10 +122,10 @@ class Archive:
             span = max(16, min(8 * span, span * (ID_REACH - rows) // max(1, rows)))
         return found
 
-    def input_from(self, partition: int, offset: int) -> Generator[Message, None, None]:
+    def input_from(self, partition: int, offset: int) -> Generator[Message]:
         return read_to_end(self._reader, self._topics.examples, [partition], offset, self._check)
 
-    def answers_from(self, partition: int, offset: int) -> Generator[Answer, None, None]:
+    def answers_from(self, partition: int, offset: int) -> Generator[Answer]:
         """An input partition's decisions in order, from an input offset on."""
         where = partition % self._decision_partitions
         for answer in self._answers(where, self._seek(partition, offset)):
@@ -158,9 +158,7 @@ class Archive:
                 guess = place(answer.message)[1] + offset - answer.offset - 16
         return low
 
-    def _answers(
-        self, partition: int, start: int, stop: float = 2**63
-    ) -> Generator[Answer, None, None]:
+    def _answers(self, partition: int, start: int, stop: float = 2**63) -> Generator[Answer]:
         topic = self._topics.decisions
         with closing(read_to_end(self._reader, topic, [partition], start, self._check)) as messages:
             for message in messages:

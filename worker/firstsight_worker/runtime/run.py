@@ -43,11 +43,11 @@ class Run(NamedTuple):
         times = np.fromiter(stamps, np.int64, len(messages))
         return cls(values, keys, _tracing_headers(messages), partitions, offsets, times)
 
-    def part(self, start: int, stop: int | None = None) -> "Run":
+    def part(self, start: int, stop: int | None = None) -> Run:
         parts: list[Any] = [values[start:stop] for values in self]
         return Run(*parts)
 
-    def only(self, rows: Sequence[int]) -> "Run":
+    def only(self, rows: Sequence[int]) -> Run:
         objects: list[Any] = [[values[row] for row in rows] for values in self[:3]]
         return Run(*objects, *(values[rows] for values in self[3:]))
 
@@ -100,7 +100,7 @@ def _tracing_headers(messages: list[Message]) -> list[Headers | None]:
     while len(found) < len(messages):
         try:
             found.extend(remaining)
-        except (SystemError, UnicodeDecodeError):  # The client reads only names in UTF-8.
+        except SystemError, UnicodeDecodeError:  # The client reads only names in UTF-8.
             found.append(None)
     return list(map(_tracing, found)) if any(found) else found
 

@@ -1,7 +1,6 @@
 """What a shard keeps beside its detector. It is saved with the detector, and replayed with it."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -13,8 +12,6 @@ from firstsight_worker.runtime.journal import Source
 
 MAX_SIGHTINGS = 5000
 MAX_LABELLED = 50_000
-
-Value = TypeVar("Value")
 
 
 class Sighting(msgspec.Struct, frozen=True, array_like=True):
@@ -60,7 +57,7 @@ class Tally(msgspec.Struct):
         self.confusion.relabel(given, label, was=self.labelled.get(row, own_label))
         _remember(self.labelled, row, label, MAX_LABELLED)
 
-    def absorb(self, other: "Tally") -> None:
+    def absorb(self, other: Tally) -> None:
         self.confusion = Confusion.pooled([self.confusion, other.confusion])
         self.questions += other.questions
         for name, sighting in other.sightings.items():
@@ -73,7 +70,7 @@ class Tally(msgspec.Struct):
         return new
 
 
-def _remember(entries: dict[str, Value], key: str, value: Value, limit: int) -> None:
+def _remember[Value](entries: dict[str, Value], key: str, value: Value, limit: int) -> None:
     """Put an entry last. Past the limit, the oldest tenth goes: one at a time would be slow."""
     entries.pop(key, None)
     entries[key] = value

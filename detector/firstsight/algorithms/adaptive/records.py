@@ -105,7 +105,7 @@ class Graph(NamedTuple):
             shapes
             == [((size * NODE.itemsize // 8,), "float64"), (lists, "int64"), (lists, "float32")]
             and size >= references
-            and -1 <= self.nearest.min(initial=-1) <= self.nearest.max(initial=-1) < size
+            and bool(((self.nearest >= -1) & (self.nearest < size)).all())
         )
 
 

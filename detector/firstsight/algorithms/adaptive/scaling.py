@@ -69,7 +69,8 @@ class LearnedScaling(Scaling):
         def scaled() -> tuple[Floats, Floats]:
             """Each row's offset from the mean of all, and from that of its class."""
             points = _compress(np.clip(X, low, high), median, knee, factor)
-            return points - points.mean(0, np.float64), points - moments(points, y)[1][y]
+            mean: Floats = points.mean(0, np.float64)
+            return points - mean, points - moments(points, y)[1][y]
 
         is_number = np.array([name in schema.names for name in schema.columns])
         if not is_number.all():

@@ -21,7 +21,7 @@ def clustream(X: Points, k: int, rng: np.random.Generator) -> Indices:
         return np.zeros(len(X), np.int64)
     first = kmeans(X[: STARTERS * k], k, rng)
     counts, centres, squares = np.zeros(k), np.zeros((k, X.shape[1])), np.zeros(k)
-    size = first.max() + 1
+    size = int(first.max()) + 1
     counts[:size], centres[:size], squares[:size] = moments(X[: len(first)], first)
     group = np.concatenate([first, np.empty(len(X) - len(first), np.int64)])
     _one_pass(X, len(first), group, counts, centres, squares, size)

@@ -72,7 +72,7 @@ class Records:
             for at, value in enumerate(chunk if copied or numbered else ()):
                 try:
                     record = _parse(value)
-                except (ValueError, RecursionError):  # It may have NaN, which the worker reads.
+                except ValueError, RecursionError:  # It may have NaN, which the worker reads.
                     record = parsed(value, done + at)
                 added: dict[str, Any] = {}
                 if numbered and record.get("id") is None:

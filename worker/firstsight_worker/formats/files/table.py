@@ -44,7 +44,7 @@ class Table:
 
     def with_roles(
         self, schema: Schema | None, columns: Columns
-    ) -> Iterator[tuple[int, pa.RecordBatch, "Roles"]]:
+    ) -> Iterator[tuple[int, pa.RecordBatch, Roles]]:
         """`chunks`, with the part that each column plays."""
         layout = None
         for start, batch in self.chunks():
@@ -128,7 +128,7 @@ class Roles:
     placement: Placement | None = None
 
     @classmethod
-    def as_written(cls, names: list[str], named: bool, columns: Columns) -> "Roles":
+    def as_written(cls, names: list[str], named: bool, columns: Columns) -> Roles:
         """What can be told without a model."""
         label, id = choose(columns.label, LABEL_NAMES, names), choose(columns.id, ["id"], names)
         # A column that is merely called `class` may be a feature, so it keeps its own name too.
@@ -138,7 +138,7 @@ class Roles:
         return cls(features, _place(label, names), _place(id, names), key)
 
     @classmethod
-    def of(cls, batch: pa.RecordBatch, named: bool, schema: Schema, columns: Columns) -> "Roles":
+    def of(cls, batch: pa.RecordBatch, named: bool, schema: Schema, columns: Columns) -> Roles:
         names = batch.schema.names if named else _layout(batch, schema)
         others = [name for name in LABEL_NAMES if find(name, schema.names) is None]
         label = choose(columns.label, [schema.label_column, *others], names)

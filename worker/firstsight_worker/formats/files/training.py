@@ -61,7 +61,7 @@ class Draft:
     schema: Callable[..., Schema]  # It takes the features.
 
     @classmethod
-    def of(cls, table: Table, columns: Columns, guess_label: bool) -> "Draft":
+    def of(cls, table: Table, columns: Columns, guess_label: bool) -> Draft:
         batch, notes = tables.joined([batch for _, batch in table.chunks()]), table.notes
         pairs = zip(batch.schema.names, batch.columns, strict=True)
         cells = {name: Cells(array, table.decimal) for name, array in pairs}

@@ -49,7 +49,7 @@ class NumberArrays:
         for text in texts:
             try:
                 rows.append(self._pack(*self._parse(text)))
-            except (ValueError, struct.error):
+            except ValueError, struct.error:
                 rows.append(unread)
         return np.frombuffer(bytearray().join(rows)).reshape(-1, self._length)
 

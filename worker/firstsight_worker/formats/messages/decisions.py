@@ -43,7 +43,8 @@ def encode_decisions(
     columns: list[np.ndarray] = [partitions, offsets, labels, kinds, scores, thresholds]
     if (legend.origins != legend.labels).any():
         columns.append(np.array(_named_patterns(legend.origins, legend.labels), object)[codes])
-    return list(map(_encode, map(Decision, ids, *(column.tolist() for column in columns))))
+    decisions = map(Decision, ids, *(column.tolist() for column in columns), strict=True)
+    return list(map(_encode, decisions))
 
 
 def encode_arrow_decisions(

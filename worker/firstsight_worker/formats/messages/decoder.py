@@ -90,7 +90,7 @@ class Decoder:
         return {name: cell for name, cell in cells.items() if name.startswith(prefix)}
 
     @cached_property
-    def _arrow(self) -> "ArrowDecoder":
+    def _arrow(self) -> ArrowDecoder:
         # Loading pyarrow takes time and memory that a topic of JSON need not pay.
         from firstsight_worker.formats.messages.arrow import ArrowDecoder
 

@@ -70,7 +70,7 @@ class _Table:
     def number(self, field: int) -> int:
         return int(unpack_from("<q", self.data, at)[0]) if (at := self._place(field)) else 0
 
-    def table(self, field: int) -> "_Table | None":
+    def table(self, field: int) -> _Table | None:
         return _Table(self.data, self._follow(at)) if (at := self._place(field)) else None
 
     def vector(self, field: int) -> tuple[int, int]:
@@ -80,7 +80,7 @@ class _Table:
         start = self._follow(at)
         return start + 4, unpack_from("<I", self.data, start)[0]
 
-    def tables(self, field: int) -> Iterator["_Table"]:
+    def tables(self, field: int) -> Iterator[_Table]:
         start, count = self.vector(field)
         return (_Table(self.data, self._follow(start + 4 * at)) for at in range(count))
 

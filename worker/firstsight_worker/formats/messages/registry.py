@@ -98,7 +98,7 @@ class Registry:
                 detail = "the message's schema has an array of nulls, or of other empty items"
                 raise Unusable("unknown_schema", detail)
             return msgspec.to_builtins(read(BytesIO(value[len(frame) :])))
-        except (Unusable, RegistryUnavailable):
+        except Unusable, RegistryUnavailable:
             raise
         except Exception as error:  # the Avro reader has no one type for a bad payload
             detail = f"the message does not fit its Avro schema ({type(error).__name__})"
