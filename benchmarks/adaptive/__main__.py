@@ -3,7 +3,7 @@
     python -m benchmarks.adaptive                 # every table, in about half an hour
     python -m benchmarks.adaptive results taught --seeds 1
 
-All but `stationary`, `series` and `endurance` need the public streams.
+All but `stationary`, `series`, `runs` and `endurance` need the public streams.
 """
 
 import argparse
@@ -20,7 +20,16 @@ from firstsight.algorithms.adaptive import groups
 from firstsight_worker.offline.evaluation import Teaching
 
 from benchmarks.adaptive import peers
-from benchmarks.adaptive.streams import SERIES, SHAPES, Stream, dirtied, false_patterns, read, score
+from benchmarks.adaptive.streams import (
+    SERIES,
+    SHAPES,
+    Stream,
+    dirtied,
+    false_patterns,
+    in_runs,
+    read,
+    score,
+)
 from benchmarks.quality import print_row
 
 Streams = dict[str, Stream]
@@ -142,6 +151,19 @@ def series() -> None:
         print_row([name, *cells])
 
 
+def runs() -> None:
+    widths = (4, 10, 30)
+    print_header("Three classes, in runs of about", *(f"{width} features" for width in widths))
+    for length in (4, 15, 40):
+        cells = []
+        for width in widths:
+            X, y = in_runs(np.random.default_rng(width), (203_000, width), length)
+            result = Adaptive().fit(X[:3000], y[:3000]).process(X[3000:])
+            patterns = sum(event.type == "new" for event in result.events)
+            cells.append(f"{patterns} ({np.mean(result.labels != y[3000:]):.1%})")
+        print_row([f"{length} rows", *cells])
+
+
 def endurance() -> None:
     """Five classes wander in 10 dimensions among 10% noise. One is replaced every 5,000 rows."""
     print_header(
@@ -167,7 +189,7 @@ def endurance() -> None:
 
 def main() -> None:
     on_streams = {t.__name__: t for t in (results, unknown, dirty, taught, forest, ablation)}
-    generating = {table.__name__: table for table in (stationary, series, endurance)}
+    generating = {table.__name__: table for table in (stationary, series, runs, endurance)}
     tables = [*on_streams, *generating]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

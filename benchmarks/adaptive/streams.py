@@ -53,6 +53,17 @@ SERIES: dict[str, Callable[[np.random.Generator, tuple[int, int]], np.ndarray]] 
 }
 
 
+def in_runs(
+    rng: np.random.Generator, size: tuple[int, int], length: int, classes: int = 3
+) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussian classes, of which each draw is measured about `length` times on end, with noise."""
+    rows, features = size
+    y = rng.integers(classes, size=rows)
+    draws = np.eye(classes, features)[y] * (7 + np.sqrt(features)) + rng.normal(size=size)
+    which = np.arange(rows).repeat(rng.integers(length // 2, length * 3 // 2 + 1, rows))[:rows]
+    return draws[which] + rng.normal(0, 0.2, size), y[which]
+
+
 class Stream(NamedTuple):
     schema: Schema
     train: np.ndarray

@@ -116,7 +116,8 @@ class AdaptiveAlgorithm(Algorithm[Own]):
             is_newer = memory.positions > linked.records["seen"].max(initial=-1)
             is_kept[rows] = memory.scores[rows] >= 0
             memory.keep(np.flatnonzero(is_kept | is_newer), spare=2 * self._batch)
-            own.sampler[_STRIDE] = intake.next_stride(state.clock.position, linked.records)
+            stride = intake.next_stride(state.clock.position, linked.records)
+            own.sampler[_STRIDE] = max(stride / own.thresholds.run, 1)
         own.sampler[_KEPT] = own.sampler[_SURGE] = 0
 
     def maintain(self, state: State, space: Space) -> None:

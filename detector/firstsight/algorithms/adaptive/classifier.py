@@ -15,6 +15,7 @@ from firstsight.algorithms.adaptive.following import (
 from firstsight.algorithms.adaptive.intake import keeps
 from firstsight.algorithms.adaptive.records import SAMPLER, THRESHOLDS, Thresholds
 from firstsight.algorithms.adaptive.regrouping import regroup
+from firstsight.algorithms.adaptive.runs import stands_for_run
 from firstsight.algorithms.adaptive.series import wanders
 from firstsight.engine import NO_LABEL, PASSED_OVER, Clusters
 from firstsight.numeric.distance import (
@@ -76,7 +77,7 @@ def classify(
     It stops early once `batch` rows are kept, or the surge of unknowns has come to `alarm`.
     """
     thresholds, sampler = measures.view(THRESHOLDS)[0], counters.view(SAMPLER)[0]
-    size, trained = len(rows), len(homes)
+    size, trained, run = len(rows), len(homes), int(thresholds["run"])
     reaches, handicaps = limits_of(rows, measures)
     totals = traffic_by_label(rows)
     squares, block = scratch(lanes, _TILE), np.empty((1, WIDTH), np.float32)
@@ -99,12 +100,12 @@ def classify(
 
         ratio = squared / cluster["radius"] ** 2
         is_typical, is_far = ratio < thresholds["doubt"], ratio > thresholds["far"]
-        is_evidence = True
+        is_evidence = is_counted = stands_for_run(position + i, run)
         if follows and thresholds["step"] > 0:
             is_home, step = is_typical and owner < trained, thresholds["step"]
             is_wandering = wanders(X, i, position + i, is_home, step, trail, until, block)
-            is_evidence = is_far or not is_wandering
-        if is_evidence and keeps(sampler, is_reached, is_far, position + i):
+            is_evidence = is_counted and not is_wandering
+        if (is_far or is_evidence) and keeps(sampler, is_reached, is_far, position + i):
             codes[i] = -codes[i]
             sampler["kept"] += 1
         elif not is_reached:
@@ -117,7 +118,8 @@ def classify(
             cluster["count"] += 1
             cluster["fresh"] += 1 / RECENT
             if follows or best >= trained:
-                pull(X, i, cluster, centres[best], pulls, totals)
+                if is_counted:
+                    pull(X, i, cluster, centres[best], pulls, totals)
                 pace = thresholds["pace"]
                 follow(X, i, cluster, centres[best], velocities[best], totals, pace, best < trained)
                 place(lanes, best, centres[best])

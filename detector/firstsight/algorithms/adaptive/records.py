@@ -45,6 +45,7 @@ class Thresholds(NamedTuple):
     class_variance: float  # The variance of the rows of a whole class.
     pace: float  # The share of the way to a row that a lone, busy micro-cluster moves.
     step: float = 0  # In a time series, the longest squared step from one row to the next.
+    run: float = 1  # This many rows on end tell about as much as one independent row.
 
     @property
     def deviation_squared(self) -> float:

@@ -8,32 +8,33 @@ import numpy as np
 
 from firstsight.algorithms.adaptive.constants import RECENT, UNKNOWN_RATE
 from firstsight.numeric.distance import WIDTH, measure_one, place, smallest
-from firstsight.numeric.kernel import Floats, Indices, Points, inlined, kernel
+from firstsight.numeric.kernel import Indices, Points, inlined, kernel
 from firstsight.numeric.kmeans import members_of
-from firstsight.numeric.scaling import Scaling
 
 _SMOOTH = 1.6  # In a series, long steps, squared, are this many times shorter than by chance.
 _RECENT_SHARE = 2 / 3  # In a series, this share of the steps are from the last `WIDTH / 2` rows.
-_FEWEST, _MOST = 400, 3000  # Of the last training rows, to tell whether they are a series.
+_FEWEST = 400  # Fewer rows do not show whether they are a series.
 _EXCURSION = 2 * RECENT  # After this many rows with no typical one, a class no longer wanders.
 
 
-def longest_step(X: Floats, y: Indices, scaling: Scaling, rng: np.random.Generator) -> float:
-    """The squared length that a step of a series keeps under, or 0 if the rows are no series.
+def is_series(points: Points, classes: Indices, rng: np.random.Generator) -> bool:
+    """Whether rows take shorter steps than they do once each class is shuffled.
 
     A step is from the nearest of the last `WIDTH` rows, so several sources may take turns.
     """
-    if len(X) < _FEWEST:
-        return 0
-    points, classes = scaling.apply(X[-_MOST:]), y[-_MOST:]
+    if len(points) < _FEWEST:
+        return False
     shuffled = np.empty_like(points)
     for own in members_of(classes):
         shuffled[own] = points[rng.permutation(own)]
-    (steps, lags), (by_chance, _) = _steps(points), _steps(shuffled)
-    step, chance = np.quantile([steps, by_chance], 1 - UNKNOWN_RATE, axis=1)
     # Rows that are only sorted, or that drift, fail the first test, and short runs the second.
-    is_series = np.mean(lags <= WIDTH / 2) > _RECENT_SHARE and _SMOOTH * step < chance
-    return 2 * float(step) if is_series else 0
+    is_recent = bool(np.mean(_steps(points)[1] <= WIDTH / 2) > _RECENT_SHARE)
+    return is_recent and _SMOOTH * longest_step(points) < longest_step(shuffled)
+
+
+def longest_step(points: Points) -> float:
+    """The squared length that a step of a series keeps under."""
+    return 2 * float(np.quantile(_steps(points)[0], 1 - UNKNOWN_RATE))
 
 
 @inlined

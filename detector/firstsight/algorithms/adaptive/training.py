@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstsight.algorithms.adaptive import cleaning, covering, graph, records, series
+from firstsight.algorithms.adaptive import cleaning, covering, graph, records, runs, series
 from firstsight.algorithms.adaptive.classifier import judge
 from firstsight.algorithms.adaptive.constants import (
     CLUSTERS,
@@ -25,6 +25,7 @@ from firstsight.report import Glitch, Mixup, SuspectLabel, TrainingReport
 from firstsight.schema import Schema
 
 _FOLDS, _LOTS = 5, 15
+_IN_ORDER = 3000  # The last rows, which show whether the order of the rows matters.
 _CAUTION = 1.25  # The rate of unknowns is aimed this many standard errors under its limit.
 _JITTER = 3  # The reach, squared, is widened by this many times the pace.
 _FARTHEST = 9  # `far` is at most this many times `reach`.
@@ -56,14 +57,16 @@ def train(training: TrainingSet, sensitivity: float, rng: np.random.Generator) -
     likely = cleaning.likely_classes(X, y, sample, scaling)
     is_clean = (glitches < 0) & (likely == y)
     sample = sample[is_clean[sample]] if is_clean[sample].any() else sample
+    last = scaling.apply(X[-_IN_ORDER:]), y[-_IN_ORDER:]
+    is_series, run = series.is_series(*last, rng), runs.usual_length(*last)
+    sample = runs.thinned(sample, y, run)
 
     rows, classes = X[sample], y[sample]
     # Each class's weight undoes the balancing of the sample.
     weight_of = np.bincount(y) / np.maximum(np.bincount(classes, minlength=y.max() + 1), 1)
     weights = weight_of[classes]
-    step = series.longest_step(X, y, scaling, rng)
-    # In a series, a row that is held out alone leaves near copies behind.
-    lots = _lots(sample if step else np.arange(len(sample)), classes)
+    # In a series or a run, a row that is held out alone leaves near copies behind.
+    lots = _lots(sample if is_series or run > 1 else np.arange(len(sample)), classes)
     counts = _cluster_counts(scaling.apply(rows), classes, lots, rng)
     cover = _cover(rows, classes, counts, schema, rng)
     held = _hold_out(rows, classes, lots, counts, schema, rng)
@@ -71,7 +74,8 @@ def train(training: TrainingSet, sensitivity: float, rng: np.random.Generator) -
     usual = ~_tiny(classes)
     limits = _limits(held.scores[usual], weights[usual], sensitivity)
     thresholds = _thresholds(cover, points[usual], classes[usual], *limits, sensitivity)
-    thresholds = thresholds._replace(step=step)
+    step = series.longest_step(cover.scaling.apply(X[-_IN_ORDER:])) if is_series else 0
+    thresholds = thresholds._replace(step=step, run=run, pace=thresholds.pace / np.sqrt(run))
 
     table = cover.clusters
     table["support"][:] = np.minimum(table["count"] / covering.SMALLEST, TRAINED_SUPPORT)
