@@ -27,7 +27,7 @@ from tests.rig import Rig
 DEFAULT = firstsight.DEFAULT
 SPECS = (*firstsight.DETECTORS, "minas:preset=s1")
 PEERS = {
-    "streamndr": ["streamndr==0.2.0", "river==0.23.0", "typing_extensions"],
+    "streamndr": ["streamndr==0.2.0", "river==0.27.0", "typing_extensions"],
     "quix": ["quixstreams~=3.28.0"],
 }
 SCRIPTS = Path(__file__).parents[1] / "peers"
