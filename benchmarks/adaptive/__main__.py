@@ -10,6 +10,7 @@ import argparse
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -138,30 +139,31 @@ def stationary() -> None:
         print_row([shape, *(f"{patterns} ({unknown:.1%})" for patterns, unknown in found)])
 
 
-def series() -> None:
-    widths = (3, 10, 30)
-    print_header("One class", *(f"{width} features" for width in widths))
-    for name, draw in SERIES.items():
+def print_by_width(
+    title: str, widths: tuple[int, ...], draws: dict[str, Callable[..., tuple[np.ndarray, ...]]]
+) -> None:
+    """The patterns, and the share of rows not called by their class, after 3,000 of training."""
+    print_header(title, *(f"{width} features" for width in widths))
+    for name, draw in draws.items():
         cells = []
         for width in widths:
-            X = draw(np.random.default_rng(width), (203_000, width))
-            result = Adaptive().fit(X[:3000]).process(X[3000:])
-            patterns = sum(event.type == "new" for event in result.events)
-            cells.append(f"{patterns} ({np.mean(result.labels != 'normal'):.1%})")
-        print_row([name, *cells])
-
-
-def runs() -> None:
-    widths = (4, 10, 30)
-    print_header("Three classes, in runs of about", *(f"{width} features" for width in widths))
-    for length in (4, 15, 40):
-        cells = []
-        for width in widths:
-            X, y = in_runs(np.random.default_rng(width), (203_000, width), length)
+            X, y = draw(np.random.default_rng(width), (203_000, width))
             result = Adaptive().fit(X[:3000], y[:3000]).process(X[3000:])
             patterns = sum(event.type == "new" for event in result.events)
             cells.append(f"{patterns} ({np.mean(result.labels != y[3000:]):.1%})")
-        print_row([f"{length} rows", *cells])
+        print_row([name, *cells])
+
+
+def series() -> None:
+    def one_class(name: str, rng: np.random.Generator, size: tuple[int, int]) -> Any:
+        return SERIES[name](rng, size), np.zeros(size[0], int)
+
+    print_by_width("One class", (3, 10, 30), {name: partial(one_class, name) for name in SERIES})
+
+
+def runs() -> None:
+    draws = {f"{length} rows": partial(in_runs, length=length) for length in (4, 15, 40)}
+    print_by_width("Three classes, in runs of about", (4, 10, 30), draws)
 
 
 def endurance() -> None:
